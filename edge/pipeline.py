@@ -20,6 +20,7 @@ from edge.plan.program import Plan
 from edge.plan.variant import Variant
 from edge.quantize import Calibration, Report, calibrate, quantize
 from edge.sim import open_runner
+from edge.sizes import round_up
 from edge.targets import Target
 
 # Gives the graph for these input shapes, constant inputs, and outputs that are fed back to inputs.
@@ -123,7 +124,7 @@ def _plan(graph: Graph, target: Target, options: Options) -> Plan:
         threads=options.threads or target.cores,
         optimize=options.optimize,
         ram_budget=options.ram_budget,
-        reserved=layout.align(context, layout.BUFFER_ALIGNMENT) if graph.states else context,
+        reserved=round_up(context, layout.BUFFER_ALIGNMENT) if graph.states else context,
         keep=options.keep,
         place=options.place,
         pins=options.pin,

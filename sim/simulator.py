@@ -13,6 +13,7 @@ from edge.device.profile import Misses
 from edge.errors import DeviceError
 from edge.graph import Array
 from edge.sim import counts, qemu
+from edge.sizes import ceil_div
 from edge.toolchain import programs
 
 HANDOVER_CYCLES = 400  # an estimate, for threads to start and finish one call
@@ -110,7 +111,7 @@ def _shared(cycles: int, step: Step, calls: dict[int, Call], threads: int) -> in
     if not step.split or not calls:
         return cycles
     chunks = [
-        -(-(call.end - call.begin if step.split == "rows" else step.blocks) // step.chunk) for call in calls.values()
+        ceil_div(call.end - call.begin if step.split == "rows" else step.blocks, step.chunk) for call in calls.values()
     ]
-    rounds = sum(-(-count // threads) for count in chunks)
+    rounds = sum(ceil_div(count, threads) for count in chunks)
     return round(cycles * rounds / sum(chunks)) + HANDOVER_CYCLES * sum(count > 1 for count in chunks)

@@ -12,6 +12,7 @@ from edge.bundle.layout import Op
 from edge.errors import UnsupportedError
 from edge.plan.program import Address, Branch, Call, Enter, Instruction, Plan, Port, Repeat, Step
 from edge.plan.variant import MAX_OPERANDS
+from edge.sizes import round_up
 
 
 class Encoder:
@@ -60,7 +61,7 @@ class Encoder:
     def step(self, step: Step, kernel: int, constants: dict[int, int]) -> bytes:
         places = {index: self.operand(address) for index, address in enumerate(step.operands) if address}
         places |= {index: (layout.BASE_BUNDLE, offset) for index, offset in constants.items()}
-        count = layout.align(max(places, default=0) + 1, 2)
+        count = round_up(max(places, default=0) + 1, 2)
         assert count <= MAX_OPERANDS, f"{step.name} has {count} operands"
         table = self.image.add(b"".join(layout.ADDRESS.pack(*places.get(index, NOWHERE)) for index in range(count)))
         (scratch,) = [(i, each.per_thread) for i, each in enumerate(step.operands) if each and each.per_thread] or [

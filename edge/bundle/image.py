@@ -8,6 +8,7 @@ from edge.bundle import layout
 from edge.bundle.bundle import aligned_bytes
 from edge.errors import EdgeError
 from edge.graph import Array
+from edge.sizes import round_up
 
 
 class Image:
@@ -23,7 +24,7 @@ class Image:
         flat = np.frombuffer(piece, np.uint8) if isinstance(piece, bytes) else piece.ravel().view(np.uint8)
         key = hashlib.sha256(flat.data).digest(), alignment
         if key not in self.offsets:
-            self.offsets[key] = offset = layout.align(self.size, alignment)
+            self.offsets[key] = offset = round_up(self.size, alignment)
             self.size = offset + flat.size
             if self.size > layout.MAX_BYTES:
                 raise EdgeError("the bundle would exceed 4 GiB, the format's limit. Try a lower --precision.")

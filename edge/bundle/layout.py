@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from edge.errors import EdgeError
+from edge.sizes import round_up
 from edge.targets import Target
 
 MAGIC = b"EDGE"
@@ -75,10 +76,6 @@ GPU_BUFFER = struct.Struct("<3I")
 LAUNCH = struct.Struct("<7I")
 
 
-def align(size: int, alignment: int = ALIGNMENT) -> int:
-    return -(-size // alignment) * alignment
-
-
 def pointer_bytes(target: Target) -> int:
     return 8 if target.arch in ("aarch64", "x86_64") else 4
 
@@ -91,7 +88,7 @@ def code_alignment(target: Target) -> int:
 def context_bytes(target: Target, arenas: int, inputs: int, state: int = 0) -> int:
     """The runner's context: three pointers, the bases, and the state. GPU buffers count as `inputs`."""
     own = pointer_bytes(target) * (3 + BASE_ARENA + arenas + inputs)
-    return align(own, BUFFER_ALIGNMENT) + state if state else own
+    return round_up(own, BUFFER_ALIGNMENT) + state if state else own
 
 
 def feature_bits(target: Target) -> int:

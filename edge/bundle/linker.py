@@ -18,6 +18,7 @@ from edge.bundle.image import Image
 from edge.bundle.manifest import Manifest
 from edge.errors import EdgeError
 from edge.plan.program import Plan
+from edge.sizes import round_up
 from edge.targets import Target
 
 RUNNER_STACK = {4: 288, 8: 1024}  # bytes, by the size of a pointer
@@ -64,7 +65,7 @@ def link(
     manifest = Manifest(target, described[:count], weight_bytes, notes, described[count:], buffers).encode()
     manifest_offset = image.add(manifest)
 
-    image.size = layout.align(image.size)  # flash is written in whole units
+    image.size = round_up(image.size, layout.ALIGNMENT)  # flash is written in whole units
     header = layout.Header(
         *(layout.MAGIC, layout.VERSION, 0, image.size, b"", features),
         threads=max(plan.threads for plan in plans),

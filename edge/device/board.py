@@ -11,6 +11,7 @@ from edge.device.lines import Line
 from edge.device.link import Link
 from edge.device.protocol import Command, Request, check_features, words
 from edge.errors import EdgeError
+from edge.sizes import round_up
 
 STORAGE_SECONDS = 60  # to erase a page, or to sum or sync a whole bundle
 Progress = Callable[[int, int], object]  # bytes sent, of how many
@@ -93,7 +94,7 @@ class Board:
         places = {}
         for index in sorted(range(len(sizes)), key=lambda index: index == 0):  # arenas may fill their memories
             for region in sorted(range(len(used)), key=lambda region: region != index - 1 or not sizes[index]):
-                start = layout.align(used[region]) + margin
+                start = round_up(used[region], layout.ALIGNMENT) + margin
                 allowed = not code or index < len(sizes) - 1 or self.identity.executable >> region & 1
                 if allowed and start + sizes[index] + margin <= capacities[region]:
                     places[index], used[region] = (region, start), start + sizes[index] + margin

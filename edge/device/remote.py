@@ -14,6 +14,7 @@ from edge.device.protocol import Command, words
 from edge.device.runner import Call, Runner
 from edge.errors import DeviceError, EdgeError
 from edge.graph import Array
+from edge.sizes import round_up
 
 COMPILE_SECONDS = 60  # for one OpenCL kernel, on an emulated board too
 
@@ -73,7 +74,7 @@ class RemoteRunner(Runner):
                     f"bundle {bundle.id} is not installed on {board.name}, and does not fit in its RAM. "
                     "Install it with `edge flash`."
                 ) from None
-            start = layout.align(start, alignment)
+            start = round_up(start, alignment)
         else:
             region, start = protocol.LOADED, 0
             board.ask(Command.RESERVE, region, bundle.size)

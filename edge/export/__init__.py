@@ -13,6 +13,7 @@ from edge.bundle import Bundle, layout
 from edge.errors import EdgeError
 from edge.export.accessors import accessors, identifier
 from edge.sim import qemu
+from edge.sizes import round_up
 from edge.targets import Target
 from edge.toolchain import programs, zig
 

@@ -14,10 +14,10 @@ from edge.graph.meaning import sum_dtype
 from edge.kernels import elementwise, tiles
 from edge.kernels.frame import Family, Frame, View, overwritable, row_windows
 from edge.kernels.isa import Isa, Product, Work
-from edge.kernels.sizes import ceil_div
 from edge.kernels.staging import Slab
 from edge.kernels.tiles import Depth, Tile
 from edge.plan.variant import Kernel, Variant, Window
+from edge.sizes import ceil_div, round_up
 
 if TYPE_CHECKING:
     from edge.kernels.values import Index, Pointer
@@ -126,7 +126,7 @@ def variants(node: Node, isa: Isa) -> list[Variant]:
     x, weights = node.inputs[:2]
     layer = Layer.of(node, isa.product(x.dtype, weights.dtype, weights.data))
     product, (images, rows, width, _) = layer.product, node.output.shape
-    padded_filters = layer.op.groups * ceil_div(layer.filters, product.lanes) * product.lanes
+    padded_filters = layer.op.groups * round_up(layer.filters, product.lanes)
     packed_bytes = padded_filters * (layer.depth.padded(product) * product.weight_dtype.itemsize + 4)
     finish = finishing(node, isa)
     found: list[Variant] = []
@@ -189,7 +189,7 @@ def emit(frame: Frame) -> None:
     op, x, (images, height, width, _) = layer.op, frame.inputs[0], frame.output.shape
     weights, bias = frame.packed(0, product.weight_dtype), frame.packed(1, sum_dtype(x.pointer.dtype))
     block_size, group_depth = tile.vectors * product.lanes, x.shape[3] // op.groups
-    padded_filters = ceil_div(layer.filters, product.lanes) * product.lanes
+    padded_filters = round_up(layer.filters, product.lanes)
 
     def compute(group: Index, channel: Index, channels: int, row: Index, column: Index, pixels: int) -> None:
         def inputs(i: Index, j: Index) -> list[Pointer]:

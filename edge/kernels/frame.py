@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from edge.graph import Array, Expr, Node, Shape, Tensor
 from edge.kernels import elementwise
 from edge.kernels.isa import Isa
-from edge.kernels.sizes import whole_vector
+from edge.kernels.vectors import whole_vector
 from edge.plan.variant import Kernel, Variant, Window
 
 if TYPE_CHECKING:

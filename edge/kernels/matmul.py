@@ -15,9 +15,9 @@ from edge.kernels import tiles
 from edge.kernels.conv import finishing
 from edge.kernels.frame import Family, Frame, View, overwritable, pieces, row_windows
 from edge.kernels.isa import Isa, Product, Work
-from edge.kernels.sizes import ceil_div
 from edge.kernels.tiles import Depth, Tile
 from edge.plan.variant import Variant
+from edge.sizes import ceil_div, round_up
 
 if TYPE_CHECKING:
     from edge.kernels.values import Index, Pointer
@@ -61,7 +61,7 @@ def emit(frame: Frame) -> None:
     panel = frame.scratch(product.weight_dtype)
 
     def block(column: Index, count: int) -> None:
-        padded = ceil_div(count, product.lanes) * product.lanes
+        padded = round_up(count, product.lanes)
 
         def stage(first: Index, steps: int) -> None:
             places = np.ndindex(steps // product.group, padded, product.group)

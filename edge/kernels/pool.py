@@ -12,8 +12,9 @@ from edge.kernels.conv import conv_window, corrected_bias, finishing
 from edge.kernels.depthwise import is_depthwise
 from edge.kernels.frame import Family, Frame, row_windows
 from edge.kernels.isa import Isa, Work
-from edge.kernels.sizes import ceil_div, whole_vector
+from edge.kernels.vectors import whole_vector
 from edge.plan.variant import Kernel, Variant
+from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
     from edge.kernels.function import Function

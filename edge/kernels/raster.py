@@ -12,8 +12,8 @@ from edge.kernels import elementwise, nest
 from edge.kernels.frame import Family, Frame, overwritable, pieces, row_windows
 from edge.kernels.isa import Isa, Work
 from edge.kernels.nest import Axis
-from edge.kernels.sizes import ceil_div
 from edge.plan.variant import Variant
+from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
     from edge.kernels.values import Index, Pointer

@@ -14,8 +14,9 @@ from edge.kernels.conv import finishing
 from edge.kernels.frame import Family, Frame, pieces, row_windows
 from edge.kernels.isa import Isa, Work
 from edge.kernels.nest import Axis
-from edge.kernels.sizes import ceil_div, whole_vector
+from edge.kernels.vectors import whole_vector
 from edge.plan.variant import Variant
+from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
     from edge.kernels.values import Index, Pointer, Value

@@ -14,7 +14,8 @@ from edge.graph import Array
 from edge.kernels import elementwise
 from edge.kernels.frame import Frame, pieces
 from edge.kernels.isa import Product, Work
-from edge.kernels.sizes import ceil_div, powers_of_two, round_up
+from edge.kernels.vectors import powers_of_two
+from edge.sizes import ceil_div, round_up
 
 if TYPE_CHECKING:
     from edge.kernels.values import Index, Pointer, Value

@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike
 from tvm import tirx
 
 from edge.graph import DType
-from edge.kernels.sizes import powers_of_two
+from edge.kernels.vectors import powers_of_two
+from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
     from edge.kernels.function import Function
@@ -107,7 +108,7 @@ class Value:
             return self
         if self.lanes == 1:
             return self.f.derive(tirx.Broadcast(self.node, len(lanes)), self.dtype, len(lanes), self)
-        copies = [self.node] * -(-len(lanes) // self.lanes)  # a TIR shuffle cannot give more lanes than it gets
+        copies = [self.node] * ceil_div(len(lanes), self.lanes)  # a TIR shuffle cannot give more lanes than it gets
         return self.f.derive(tirx.Shuffle(copies, lanes), self.dtype, len(lanes), *[self] * len(copies))
 
     def splat(self, lanes: int, lane: int = 0) -> Value:

@@ -18,11 +18,11 @@ from edge.kernels import tiles
 from edge.kernels.conv import conv_window, finishing, is_plain, rereading, streaming
 from edge.kernels.frame import Family, Frame, overwritable, pieces, row_windows
 from edge.kernels.isa import Isa, Product, Work
-from edge.kernels.sizes import ceil_div, round_up
 from edge.kernels.staging import Slab
 from edge.kernels.tiles import Depth, Tile
 from edge.kernels.toom_cook import Arithmetic, Filtering, operations
 from edge.plan.variant import Kernel, Variant
+from edge.sizes import ceil_div, round_up
 
 if TYPE_CHECKING:
     from edge.kernels.values import Index, Pointer, Value

@@ -12,6 +12,7 @@ import numpy as np
 from edge.graph import Array, Buffer, Tensor
 from edge.graph.tensor import merge_axes
 from edge.plan.program import ALIGNMENT, CPU, Address, Branch, Call, Enter, Plan, Port, Repeat, Step
+from edge.sizes import ceil_div
 
 Shadow = dict[Hashable, Array]
 GARBAGE = 0
@@ -215,7 +216,7 @@ class _Replay:
         memory = self.shadow[_memory(address)]
         _require(0 <= address.offset <= len(memory) * self.cell - size, who, "reaches outside its memory")
         _require(address.offset % ALIGNMENT == 0 == address.per_thread % ALIGNMENT, who, "is not aligned")
-        return memory[address.offset // self.cell : -(-(address.offset + size) // self.cell)], name
+        return memory[address.offset // self.cell : ceil_div(address.offset + size, self.cell)], name
 
     def cells(
         self, who: str, x: Tensor, address: Address, rows: range | None = None, ring: int = 0

@@ -5,6 +5,7 @@ from typing import Literal
 
 from edge.graph import Node
 from edge.plan.variant import Variant
+from edge.sizes import ceil_div
 from edge.targets import Target
 
 DISPATCH_CYCLES = 30  # the runner decodes a call and resolves its operands
@@ -36,10 +37,10 @@ def share(node: Node, variant: Variant, rows: int, threads: int) -> Sharing:
     for split, total, unit in ways:
         contended = split == "blocks" and variant.rows > 1 and node.output.nbytes > variant.packed_bytes
         for rounds in (1, 2, 4, 8):
-            chunk = -(-total // (threads * rounds * unit)) * unit
+            chunk = ceil_div(total, threads * rounds * unit) * unit
             if chunk >= total:
                 continue
-            turns = -(-total // (chunk * threads))
+            turns = ceil_div(total, chunk * threads)
             each = work * (CONTENTION if contended else 1) * chunk / total + variant.call_cycles + CLAIM_CYCLES
             cycles = (turns + STRAGGLE) * each + HANDOVER_CYCLES + DISPATCH_CYCLES
             if cycles < best.cycles:

@@ -11,6 +11,7 @@ from edge.quantize.distance import Distance
 from edge.quantize.report import Layer, Report
 from edge.quantize.rewrite import Quantizer
 from edge.quantize.running import Feeds, real_values, traces, work
+from edge.sizes import ceil_div
 
 TOLERATED = 0.1  # relative error of an output, below which every layer is quantised
 RUINOUS = 0.05  # the error from one layer alone, above which it is worth its cost in float
@@ -32,7 +33,7 @@ class Trials:
     def _affordable(self, budget: float) -> list[Feeds]:
         """Some of the probes. A stream needs a stretch of them for its state to fill."""
         count = max(int(budget // work(self.graph)), 1)
-        return self.probes[: 4 * count] if self.graph.states else self.probes[:: -(-len(self.probes) // count)]
+        return self.probes[: 4 * count] if self.graph.states else self.probes[:: ceil_div(len(self.probes), count)]
 
     def tolerant_layers(self) -> set[Node]:
         """The worst layers are found by halving the worst run of layers, again and again."""

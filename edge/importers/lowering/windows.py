@@ -11,12 +11,13 @@ from edge.graph import Array, Builder, Slide, Tensor
 from edge.importers.lowering.movement import depth_to_space, flip, move_axis, pad_constant, regroup
 from edge.importers.lowering.scalar import power
 from edge.importers.lowering.statistics import wide_matmul
+from edge.sizes import ceil_div
 
 
 def same_slide(extent: int, size: int, stride: int = 1, dilation: int = 1, extra_before: bool = False) -> Slide:
     """Padded to give ceil(extent / stride) positions. An odd element of padding goes after, unless asked."""
     slide = Slide(size, stride, dilation)
-    total = max((-(-extent // stride) - 1) * stride + slide.span - extent, 0)
+    total = max((ceil_div(extent, stride) - 1) * stride + slide.span - extent, 0)
     before = (total + extra_before) // 2
     return replace(slide, before=before, after=total - before)
 
@@ -89,7 +90,7 @@ def transposed_conv(
     filters, depth, rank = weights.shape[0], weights.shape[-1], len(slides)
     strides, phased, kept = [slide.stride for slide in slides], [], []
     for axis, slide in enumerate(slides, 1):
-        taps = -(-slide.span // slide.stride)
+        taps = ceil_div(slide.span, slide.stride)
         weights = _spread(b, weights, axis, slide.dilation, taps * slide.stride)
         length = (x.shape[axis] - 1) * slide.stride + slide.span - slide.before - slide.after
         if length < 1:

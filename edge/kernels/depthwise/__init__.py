@@ -14,8 +14,8 @@ from edge.kernels.depthwise.layer import Layer, Tuning
 from edge.kernels.depthwise.lines import Sliding, Stationary
 from edge.kernels.frame import Family, Frame, overwritable, row_windows
 from edge.kernels.isa import Isa, Work
-from edge.kernels.sizes import ceil_div
 from edge.plan.variant import Kernel, Variant
+from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
     from edge.kernels.values import Index

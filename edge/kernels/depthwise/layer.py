@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.graph import Node, ops
 from edge.kernels.isa import Taps
-from edge.kernels.sizes import ceil_div
+from edge.sizes import ceil_div
 
 
 @dataclass(frozen=True)

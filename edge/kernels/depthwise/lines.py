@@ -13,7 +13,8 @@ from edge.graph.meaning import sum_dtype
 from edge.kernels.depthwise.layer import Layer
 from edge.kernels.frame import Frame, View
 from edge.kernels.isa import Isa, Term, Work
-from edge.kernels.sizes import ceil_div, powers_of_two, round_up
+from edge.kernels.vectors import powers_of_two
+from edge.sizes import ceil_div, round_up
 
 if TYPE_CHECKING:
     from edge.kernels.values import Index, Pointer, Value

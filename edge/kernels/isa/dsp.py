@@ -11,7 +11,7 @@ import numpy as np
 from edge.graph import Array, DType
 from edge.graph.expr import Saturation
 from edge.kernels.isa.portable import Isa, Product, Taps, Work, pack_words, piecewise
-from edge.kernels.sizes import ceil_div
+from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
     from edge.kernels.values import Pointer, Value

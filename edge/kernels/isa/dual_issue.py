@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from edge.kernels.isa.portable import Isa, Product, Taps, Term, Work
-from edge.kernels.sizes import ceil_div, powers_of_two
+from edge.kernels.vectors import powers_of_two
+from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
     from edge.kernels.values import Pointer, Value

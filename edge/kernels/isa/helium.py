@@ -12,7 +12,7 @@ from edge.graph import Array, DType
 from edge.graph.expr import Saturation
 from edge.kernels.isa.dsp import Thumb
 from edge.kernels.isa.portable import Product, Taps, Work, piecewise
-from edge.kernels.sizes import ceil_div
+from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
     from edge.kernels.values import Pointer, Value

@@ -11,7 +11,8 @@ import numpy as np
 from edge.graph import Array, DType
 from edge.graph.expr import Saturation
 from edge.graph.meaning import sum_dtype
-from edge.kernels.sizes import ceil_div, powers_of_two
+from edge.kernels.vectors import powers_of_two
+from edge.sizes import ceil_div
 from edge.targets import Target
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from edge.kernels.conv import is_plain
 from edge.kernels.frame import View
 from edge.kernels.opencl.method import Launch, Method
 from edge.kernels.opencl.tile import Tile
-from edge.kernels.sizes import ceil_div
+from edge.sizes import ceil_div
 from edge.targets import Gpu
 
 if TYPE_CHECKING:

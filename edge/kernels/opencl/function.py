@@ -21,8 +21,8 @@ from tvm import ir, tirx
 from edge.graph import DType
 from edge.kernels.function import Function
 from edge.kernels.opencl.method import access
-from edge.kernels.sizes import whole_vector
 from edge.kernels.values import BOOL, Index, Pointer, Value, tir_type
+from edge.kernels.vectors import whole_vector
 from edge.plan.program import ALIGNMENT
 
 HALF, INT = np.dtype("float16"), np.dtype("int32")

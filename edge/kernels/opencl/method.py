@@ -13,7 +13,7 @@ from edge.kernels import elementwise
 from edge.kernels.approximations import expand
 from edge.kernels.isa import Work
 from edge.kernels.opencl.isa import OPENCL
-from edge.kernels.sizes import ceil_div
+from edge.sizes import ceil_div
 from edge.targets import Gpu
 
 if TYPE_CHECKING:

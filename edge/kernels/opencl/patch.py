@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from edge.graph import Shape, Slide
 from edge.kernels.frame import View
-from edge.kernels.sizes import ceil_div, whole_vector
+from edge.kernels.vectors import whole_vector
+from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
     from edge.kernels.values import Index, Pointer, Value

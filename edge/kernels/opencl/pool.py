@@ -19,7 +19,7 @@ from edge.kernels.opencl.isa import OPENCL
 from edge.kernels.opencl.method import Launch, Method, access, finishing, kept_registers, widths
 from edge.kernels.opencl.patch import Patch, Reader, patch_of
 from edge.kernels.opencl.tile import SPARE_REGISTERS
-from edge.kernels.sizes import ceil_div
+from edge.sizes import ceil_div
 from edge.targets import Gpu
 
 if TYPE_CHECKING:

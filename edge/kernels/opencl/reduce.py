@@ -14,7 +14,7 @@ from edge.kernels.isa import Work
 from edge.kernels.opencl.method import SLICES, Launch, Method, access, evaluation, finishing, widths
 from edge.kernels.opencl.raster import moving
 from edge.kernels.reduce import COMBINE, Folding, Layer
-from edge.kernels.sizes import ceil_div
+from edge.sizes import ceil_div
 from edge.targets import Gpu
 
 if TYPE_CHECKING:

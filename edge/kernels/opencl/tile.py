@@ -20,7 +20,7 @@ from edge.kernels.isa import Work
 from edge.kernels.opencl.isa import OPENCL
 from edge.kernels.opencl.method import GROUP, SLICES, VECTOR_BYTES, Launch, access, finishing, kept_registers
 from edge.kernels.opencl.patch import Patch, Reader, patch_of
-from edge.kernels.sizes import ceil_div, round_up
+from edge.sizes import ceil_div, round_up
 
 if TYPE_CHECKING:
     from edge.kernels.opencl.item import Item

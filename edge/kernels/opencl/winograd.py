@@ -17,8 +17,8 @@ from edge.kernels.opencl.isa import OPENCL
 from edge.kernels.opencl.method import Launch, Method, access, finishing, widths
 from edge.kernels.opencl.patch import Patch, Reader, patch_of
 from edge.kernels.opencl.tile import SPARE_REGISTERS, Tile
-from edge.kernels.sizes import round_up
 from edge.kernels.toom_cook import Arithmetic, Filtering, operations
+from edge.sizes import round_up
 from edge.targets import Gpu
 
 if TYPE_CHECKING:

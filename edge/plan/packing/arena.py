@@ -13,7 +13,7 @@ from edge.plan.program import ALIGNMENT, Allocation
 from edge.plan.sequence.lifetimes import Lifetime
 from edge.plan.tiling.group import Group
 from edge.plan.tiling.layers import Layer
-from edge.plan.tiling.stripes import round_up
+from edge.sizes import round_up
 
 # A key is a buffer, or (step, "scratch") or (step, "accumulator").
 Allocations = dict[Hashable, Allocation]

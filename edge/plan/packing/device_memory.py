@@ -10,7 +10,7 @@ from edge.plan.program import DEVICE_ALIGNMENT, Address, DeviceBuffer
 from edge.plan.sequence.flatten import Listing
 from edge.plan.sequence.lifetimes import Lifetime
 from edge.plan.tiling.layers import Layer
-from edge.plan.tiling.stripes import round_up
+from edge.sizes import round_up
 
 
 @dataclass

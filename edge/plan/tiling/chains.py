@@ -18,8 +18,9 @@ from edge.plan.sequence.lifetimes import Lifetime
 from edge.plan.tiling.group import Group, Link, Reuse, Ring
 from edge.plan.tiling.layers import Layer, Tiling
 from edge.plan.tiling.overlap import Reading, consumed, reuses
-from edge.plan.tiling.stripes import Demand, Stripes, Supply, demand, round_up, supply
+from edge.plan.tiling.stripes import Demand, Stripes, Supply, demand, supply
 from edge.plan.variant import Window
+from edge.sizes import round_up
 from edge.targets import Target
 
 LONG, SHORT = 16, 3  # layers in a chain

@@ -9,8 +9,8 @@ from edge.graph import Node, Tensor
 from edge.plan import cost
 from edge.plan.program import ALIGNMENT, CPU
 from edge.plan.sequence.flatten import Listing, Placed, Sync, node_name
-from edge.plan.tiling.stripes import round_up
 from edge.plan.variant import Variant, Variants
+from edge.sizes import ceil_div, round_up
 
 CACHE_LINE = 64  # threads never share one for scratch
 DOUBLINGS = (1, 2, 4, 8, 16)  # of a chain's lowest stripe: its layers keep step best if heights divide each other
@@ -47,7 +47,7 @@ class Tiling:
 
     @property
     def calls(self) -> int:
-        return -(-self.variant.rows // self.height)
+        return ceil_div(self.variant.rows, self.height)
 
     @property
     def multiple(self) -> int:
@@ -90,7 +90,7 @@ class Layer:
 
     @cached_property
     def striped(self) -> list[Tiling]:
-        heights = [(v, round_up(-(-v.rows // n), v.granule)) for v in self._by_rows() for n in FRACTIONS]
+        heights = [(v, round_up(ceil_div(v.rows, n), v.granule)) for v in self._by_rows() for n in FRACTIONS]
         tilings = self.chained + self._tilings([(v, height) for v, height in heights if height < v.rows])
         return [tiling for tiling in _undominated(tilings) if not tiling.variant.accumulator]
 

@@ -8,7 +8,7 @@ from edge.graph.tensor import merge_axes
 from edge.plan.program import ALIGNMENT
 from edge.plan.tiling.group import Link, Reuse
 from edge.plan.tiling.layers import Layer, Rows
-from edge.plan.tiling.stripes import round_up
+from edge.sizes import round_up
 
 Reading = tuple[Layer, Link, int]  # a layer of the group, and which of its inputs
 

@@ -9,6 +9,7 @@ from math import gcd, lcm
 from typing import NamedTuple
 
 from edge.plan.variant import Window
+from edge.sizes import round_up
 
 # Ticks for each row of a chain's last layer. Strides divide it on the way back to the first.
 PACE = 2**24 * 3**8 * 5**4 * 7**4
@@ -82,7 +83,3 @@ def supply(height: int, granule: int, multiple: int, demands: tuple[Demand, ...]
         for d in demands
     )
     return Supply(phase, lag, max(rows, height), lcm(multiple, *(each.multiple for each in demands)), transient)
-
-
-def round_up(n: int, multiple: int) -> int:
-    return -(-n // multiple) * multiple

@@ -14,6 +14,7 @@ from edge.importers.lowering import scalar, windows
 from edge.importers.lowering.movement import move_axis, regroup
 from edge.importers.lowering.statistics import mean
 from edge.importers.onnx.registry import Ints, op
+from edge.sizes import ceil_div
 
 AutoPad = Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
@@ -97,7 +98,7 @@ def _rounded_up(slides: list[Slide], space: Ints) -> list[Slide]:
     """Ceil mode adds a last, partial window, unless it would start in the padding."""
     longer = []
     for slide, extent in zip(slides, space, strict=True):
-        last = -(-(extent + slide.before + slide.after - slide.span) // slide.stride)
+        last = ceil_div(extent + slide.before + slide.after - slide.span, slide.stride)
         last -= last * slide.stride >= extent + slide.before
         longer.append(replace(slide, after=max(last * slide.stride + slide.span - extent - slide.before, 0)))
     return longer

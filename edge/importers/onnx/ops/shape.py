@@ -11,6 +11,7 @@ from edge.importers.onnx.bounded import Bounded
 from edge.importers.onnx.ops.convolution import channels_first, channels_last
 from edge.importers.onnx.registry import Floats, Ints, axis_of, op
 from edge.importers.onnx.scope import Scope
+from edge.sizes import ceil_div
 
 
 @op("Constant")
@@ -119,7 +120,7 @@ def split(
     b: Builder, x: Tensor, split: Ints = (), *, axis: int = 0, num_outputs: int = 0, outputs: int
 ) -> tuple[Tensor, ...]:
     axis = axis_of(axis, x.rank)
-    each = -(-x.shape[axis] // outputs)
+    each = ceil_div(x.shape[axis], outputs)
     even = [max(min(each, x.shape[axis] - part * each), 0) for part in range(outputs)]
     return tuple(movement.split(x, axis, split or even))
 

@@ -1,12 +1,4 @@
-"""Arithmetic on extents."""
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, b: int) -> int:
-    return ceil_div(a, b) * b
+"""The lengths that a vector may have."""
 
 
 def whole_vector(lanes: int) -> int:
