@@ -89,7 +89,7 @@ def _sizes(bundle: Bundle) -> dict[str, int]:
     return {
         "BUNDLE_BYTES": bundle.size,
         "CONTEXT_BYTES": bundle.context_bytes,
-        "ARENA_BYTES": max(sum(map(layout.align, first)) + last, 1),
+        "ARENA_BYTES": max(sum(round_up(size, layout.ALIGNMENT) for size in first) + last, 1),
         **{f"ARENA_{index}_BYTES": size for index, size in enumerate(bundle.arenas)},
         "STACK_BYTES": bundle.stack_bytes,
         "THREADS": bundle.threads,
