@@ -16,8 +16,8 @@ from edge.errors import DeviceError, EdgeError
 def doctor(device: str | None) -> None:
     """Say what is missing on this machine or a device, and how to get it."""
     from edge.report import table
-    from edge.sim import qemu
-    from edge.sim.gpu import debian, oclgrind
+    from edge.sim import debian, qemu
+    from edge.sim.gpu import oclgrind
 
     needed: dict[str, Callable[[], object]] = {
         "compiling kernels": partial(_package, "tvm", "apache-tvm"),

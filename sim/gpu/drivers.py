@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from edge.errors import EdgeError
-from edge.sim import qemu
-from edge.sim.gpu import debian
+from edge.sim import debian, qemu
 from edge.targets import Target
 from edge.toolchain import cache, programs, zig
 
 Command = list[str | Path]
+LIBRARIES = "usr/lib/aarch64-linux-gnu"
 LOADER = "ocl-icd-libopencl1"
 # PoCL links each kernel by running `ld`. The kernels need none of the libraries that it names.
 LINKER = """#!/bin/sh
@@ -80,4 +80,4 @@ def _within(root: Path, target: Target, vendor: str, **variables: object) -> Com
     """Libraries load by their real paths, since PoCL finds its files from its own."""
     variables |= {"EDGE_OPENCL": "libOpenCL.so.1", "OCL_ICD_VENDORS": root / f"etc/OpenCL/vendors/{vendor}.icd"}
     settings = (f"{name}={value}" for name, value in variables.items())
-    return ["env", *settings, *qemu.user_mode(target, root), "-E", f"LD_LIBRARY_PATH={root / debian.LIBRARIES}"]
+    return ["env", *settings, *qemu.user_mode(target, root), "-E", f"LD_LIBRARY_PATH={root / LIBRARIES}"]

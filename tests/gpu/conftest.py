@@ -4,7 +4,8 @@ import pytest
 
 from edge import targets
 from edge.errors import DeviceError
-from edge.sim.gpu import debian, oclgrind
+from edge.sim import debian
+from edge.sim.gpu import oclgrind
 
 
 @pytest.fixture(scope="session")

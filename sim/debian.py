@@ -1,4 +1,4 @@
-"""Unpacks Debian's arm64 packages into the cache. It installs nothing, and needs no privileges."""
+"""Unpacks Debian's packages into the cache. It installs nothing, and needs no privileges."""
 
 import os
 import shutil
@@ -11,37 +11,35 @@ from edge.errors import DeviceError
 from edge.toolchain import cache
 
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
-LIBRARIES = "usr/lib/aarch64-linux-gnu"
 
 
-def sysroot(suite: str, *packages: str) -> Path:
+def sysroot(suite: str, *packages: str, arch: str = "arm64") -> Path:
     """With all that the packages depend on."""
-    return cache.build(cache.entry("sysroots", suite, packages), lambda root: _fetch(root, suite, packages))
+    entry = cache.entry("sysroots", suite, arch, packages)
+    return cache.build(entry, lambda root: _fetch(root, suite, arch, packages))
 
 
 def mirror() -> str:
     if not shutil.which("apt-get") or not KEYRING.exists():
         raise DeviceError(
-            "the emulated GPU needs apt-get. Install its keys with: apt-get install debian-archive-keyring"
+            "this emulator comes from Debian, and needs apt-get and its keys: apt-get install debian-archive-keyring"
         )
     if chosen := os.environ.get("EDGE_DEBIAN_MIRROR"):
         return chosen
     known = _run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)").split()
     if found := next((address for address in known if address.endswith("/debian/")), None):
         return found
-    raise DeviceError(
-        "the emulated GPU comes from Debian, and apt knows no mirror of it. Name one in EDGE_DEBIAN_MIRROR."
-    )
+    raise DeviceError("this emulator comes from Debian, and apt knows no mirror of it. Name one in EDGE_DEBIAN_MIRROR.")
 
 
-def _fetch(root: Path, suite: str, packages: tuple[str, ...]) -> None:
+def _fetch(root: Path, suite: str, arch: str, packages: tuple[str, ...]) -> None:
     work = root.parent
     for folder in ("lists/partial", "archives/partial"):
         (work / folder).mkdir(parents=True)
     (work / "sources.list").write_text(f"deb [signed-by={KEYRING}] {mirror()} {suite} main\n")
     settings = {
-        "APT::Architecture": "arm64",
-        "APT::Architectures": "arm64",
+        "APT::Architecture": arch,
+        "APT::Architectures": arch,
         "APT::Update::Error-Mode": "any",
         "Acquire::Languages": "none",
         "Acquire::Retries": 3,
@@ -69,7 +67,5 @@ def _fetch(root: Path, suite: str, packages: tuple[str, ...]) -> None:
 def _run(*command: str | Path) -> str:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
-        raise DeviceError(
-            f"could not set up the emulated GPU. Check the network. {command[0]} said: {done.stderr[-800:]}"
-        )
+        raise DeviceError(f"could not fetch from Debian. Check the network. {command[0]} said: {done.stderr[-800:]}")
     return done.stdout
