@@ -20,7 +20,7 @@ HOST_FEATURES = {
                "avx512dq": "avx512dq", "avx512vl": "avx512vl", "avx512_vnni": "avx512vnni"},
     "aarch64": {"asimd": "neon", "asimddp": "dotprod", "asimdhp": "fullfp16", "crc32": "crc"},
 }  # fmt: skip
-FLOAT_FEATURES = ("vfp4d16sp", "fp-armv8d16sp", "fp-armv8d16", "mve.fp")  # of a Cortex-M
+FPU_FEATURES = ("vfp4d16sp", "fp-armv8d16sp", "fp-armv8d16", "mve", "mve.fp")  # of a Cortex-M
 Natural = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**32)]
 Rate = Annotated[float, msgspec.Meta(ge=1e-6, le=1e9)]
@@ -152,10 +152,10 @@ def load(target: str | os.PathLike[str]) -> Target:
 
 
 def with_float_abi(target: Target, abi: Literal["hard", "soft"]) -> Target:
-    """Soft means that nothing uses the FPU."""
+    """Soft means that nothing uses the FPU, nor Helium, which has its registers and is switched on with it."""
     if abi == "soft" and target.arch != "thumb":
         raise EdgeError(f"--float-abi soft is for Cortex-M targets, not for {target.name}")
-    features = tuple(name for name in target.features if abi == "hard" or name not in FLOAT_FEATURES)
+    features = tuple(name for name in target.features if abi == "hard" or name not in FPU_FEATURES)
     return msgspec.structs.replace(target, float_abi=abi, features=features)
 
 
