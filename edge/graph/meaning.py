@@ -94,9 +94,11 @@ def _map(op: ops.Map, inputs: list[Array]) -> Any:
 def _taps(x: Array, down: Slide, across: Slide, fill: Any) -> Iterator[Array]:
     """For each place in the window, the input elements that it meets."""
     height, width = down.positions(x.shape[1]), across.positions(x.shape[2])
-    x = np.pad(x, [(0, 0), (down.before, down.after), (across.before, across.after), (0, 0)], constant_values=fill)
+    shape = np.add(x.shape, (0, down.before + down.after, across.before + across.after, 0))
+    padded = np.full(shape, fill, x.dtype)
+    padded[:, down.before :, across.before :][:, : x.shape[1], : x.shape[2]] = x
     for i, j in np.ndindex(down.size, across.size):
-        yield x[:, i * down.dilation :: down.stride, j * across.dilation :: across.stride][:, :height, :width]
+        yield padded[:, i * down.dilation :: down.stride, j * across.dilation :: across.stride][:, :height, :width]
 
 
 def _narrowed(total: Array, like: Array) -> Array:
@@ -109,11 +111,11 @@ def _conv(op: ops.Conv, inputs: list[Array]) -> Any:
     x, weights, bias = inputs[:3]
     depth = weights.shape[3]
     filters = weights.astype("float64").reshape(op.groups, len(weights) // op.groups, -1, depth)
-    total = bias.astype("float64")
-    for index, tap in enumerate(_taps(x.astype("float64"), op.down, op.across, op.pad_value)):
+    total, x = bias.astype("float64"), x.astype("float64") - 128 if x.dtype == "uint8" else x.astype("float64")
+    for index, tap in enumerate(_taps(x, op.down, op.across, op.padding)):
         grouped = tap.reshape(-1, op.groups, depth).swapaxes(0, 1) @ filters[:, :, index].swapaxes(1, 2)
         total = total + grouped.swapaxes(0, 1).reshape(*tap.shape[:3], len(weights))
-    return _narrowed(total, x)
+    return _narrowed(total, weights)
 
 
 @meaning.register

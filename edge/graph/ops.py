@@ -21,6 +21,10 @@ class Op:
     def name(self) -> str:
         return type(self).__name__.lower()
 
+    @property
+    def expressions(self) -> list[Expr]:
+        return [value for value in vars(self).values() if isinstance(value, Expr)]
+
 
 @dataclass(frozen=True)
 class Fusing(Op):
@@ -62,12 +66,13 @@ class Conv(Fusing):
     """Inputs: x [N, H, W, C], constant weights [O, KH, KW, C / groups], constant bias [O]. A dense layer is 1x1.
 
     Integers accumulate in int32: x and the weights are int8 or int16, and the bias int32.
+    A picture, which has at most three channels in one group, may be uint8: each byte then stands for 128 less.
     """
 
     down: Slide = Slide()
     across: Slide = Slide()
     groups: int = 1
-    pad_value: int = 0
+    padding: tuple[float, ...] = (0,)  # one value, or for a picture one for each channel
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import threading
 
 import tvm
 
-from edge.kernels.elementwise import uses_floats
+from edge.kernels.elementwise import dtypes
 from edge.kernels.families import FAMILIES
 from edge.kernels.frame import Frame
 from edge.kernels.function import Function
@@ -24,7 +24,7 @@ def llvm_ir(kernel: Kernel, target: Target, symbol: str) -> str:
         "kind": "llvm",
         "mtriple": isa.triple,
         "mcpu": target.cpu,
-        "mattr": isa.features(uses_floats(kernel.node)),
+        "mattr": isa.features(any(dtype.kind == "f" for dtype in dtypes(kernel.node))),
         "vector-width": 8 * max(isa.vector_bytes, 16),
         "opt-level": 0,
     }

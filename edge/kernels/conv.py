@@ -10,22 +10,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge.graph import Array, DType, Node, ops
-from edge.graph.meaning import sum_dtype
-from edge.kernels import elementwise, tiles
+from edge.kernels import tiles
+from edge.kernels.costs import finishing, rereading
 from edge.kernels.frame import Family, Frame, View, overwritable, row_windows
-from edge.kernels.isa import Isa, Product, Work
+from edge.kernels.isa import Isa, Product
 from edge.kernels.staging import Slab
 from edge.kernels.tiles import Depth, Tile
-from edge.plan.variant import Kernel, Variant, Window
+from edge.kernels.windows import conv_window, corrected_bias, input_dtype, is_plain
+from edge.plan.variant import Kernel, Variant
 from edge.sizes import ceil_div, round_up
 
 if TYPE_CHECKING:
     from edge.kernels.values import Index, Pointer
 
 MAX_SPANS = 64
-# Estimates of what prefetching does not hide.
-L2_CYCLES_PER_BYTE = 0.01
-EXPOSED = 0.4  # of the time that memory takes
 
 
 @dataclass(frozen=True)
@@ -70,14 +68,17 @@ class Layer:
         """None if tiles can read the input itself. In a slab they may read a little too far, against zero weights."""
         x, across = self.node.inputs[0], self.op.across
         whole = self.depth.length % self.product.group == 0 or not self.product.reads_whole_groups
-        if whole and not self._padded and not self.product.staged_dtype and (x.strides[3] == 1 or x.shape[3] == 1):
+        converted = self.product.staged_dtype or x.dtype == "uint8"
+        if whole and not self._padded and not converted and (x.strides[3] == 1 or x.shape[3] == 1):
             return None
         width = (self.node.output.shape[2] - 1) * across.stride + across.span
-        return Slab(self.op.down, across, width, x.shape[3], self.op.pad_value, self.product.stage)
+        return Slab(
+            self.op.down, across, width, x.shape[3], self.op.padding, input_dtype(self.node), self.product.stage
+        )
 
     @property
     def slab_dtype(self) -> DType:
-        return self.product.staged_dtype or self.node.inputs[0].dtype
+        return self.product.staged_dtype or input_dtype(self.node)
 
     @property
     def can_flatten(self) -> bool:
@@ -88,43 +89,15 @@ class Layer:
         return pointwise and all(x.strides[1] == x.shape[2] * x.strides[2] for x in tensors)
 
 
-def finishing(node: Node, isa: Isa) -> Work:
-    """For each output: its epilogue and its store."""
-    return elementwise.work(elementwise.epilogue(node), isa) + Work(
-        stores=node.output.dtype.itemsize / isa.vector_bytes
-    )
-
-
-def streaming(isa: Isa, size: float) -> float:
-    """Cycles lost to reading `size` bytes from memory, in order, between multiplies."""
-    return size * isa.target.memories[-1].cycles_per_byte * EXPOSED
-
-
-def rereading(isa: Isa, size: int, times: int) -> float:
-    """Cycles lost to reading `size` bytes `times` over, if they do not stay in L1."""
-    caches = isa.target.caches
-    if not caches.l1_data or size <= caches.l1_data // 2:
-        return 0
-    return (size * L2_CYCLES_PER_BYTE if size <= caches.l2 // 2 else streaming(isa, size)) * (times - 1)
-
-
 def granules(rows: int) -> list[int]:
     return sorted({rows, *(size for size in (1, 2, 3, 4, 6, 8, 16) if size < rows)})
-
-
-def conv_window(op: ops.Conv | ops.Pool) -> Window:
-    return Window(op.down.stride, op.down.before, op.down.span)
-
-
-def is_plain(node: Node) -> bool:
-    return isinstance(node.op, ops.Conv) and node.inputs[1].is_constant and node.inputs[2].is_constant
 
 
 def variants(node: Node, isa: Isa) -> list[Variant]:
     if not is_plain(node):
         return []
     x, weights = node.inputs[:2]
-    layer = Layer.of(node, isa.product(x.dtype, weights.dtype, weights.data))
+    layer = Layer.of(node, isa.product(input_dtype(node), weights.dtype, weights.data))
     product, (images, rows, width, _) = layer.product, node.output.shape
     padded_filters = layer.op.groups * round_up(layer.filters, product.lanes)
     packed_bytes = padded_filters * (layer.depth.padded(product) * product.weight_dtype.itemsize + 4)
@@ -167,11 +140,6 @@ def variants(node: Node, isa: Isa) -> list[Variant]:
     return found
 
 
-def corrected_bias(node: Node, input_offset: int) -> Array:
-    weights, bias = (x.data for x in node.inputs[1:3])
-    return bias - input_offset * weights.sum((1, 2, 3), bias.dtype) if input_offset else bias
-
-
 def pack(kernel: Kernel, isa: Isa) -> list[Array]:
     assert isinstance(kernel.variant.tuning, Tuning)
     product, tile = kernel.variant.tuning.product, kernel.variant.tuning.tile
@@ -187,7 +155,7 @@ def emit(frame: Frame) -> None:
     assert isinstance(tuning, Tuning)
     f, product, tile, layer = frame.f, tuning.product, tuning.tile, Layer.of(frame.node, tuning.product)
     op, x, (images, height, width, _) = layer.op, frame.inputs[0], frame.output.shape
-    weights, bias = frame.packed(0, product.weight_dtype), frame.packed(1, sum_dtype(x.pointer.dtype))
+    weights, bias = frame.packed(0, product.weight_dtype), frame.packed(1, frame.node.inputs[2].dtype)
     block_size, group_depth = tile.vectors * product.lanes, x.shape[3] // op.groups
     padded_filters = round_up(layer.filters, product.lanes)
 

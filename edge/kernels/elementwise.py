@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from edge.graph import Array, Expr, Node, ops
+from edge.graph import Array, DType, Expr, Node, ops
 from edge.kernels.approximations import expand
 from edge.kernels.isa import Isa, Work
 
@@ -22,10 +22,6 @@ SLOTS = {"const": 0, "result": 0, "bitcast": 0, "input": 0, "div": 12, "rem": 24
          "round": 2, "floor": 2, "ceil": 2, "round_shift": 3, "lookup": 20, "saturate": 1.3, "fma": 1.5}  # fmt: skip
 
 
-def expressions(node: Node) -> list[Expr]:
-    return [value for value in vars(node.op).values() if isinstance(value, Expr)]
-
-
 def epilogue(node: Node) -> Expr | None:
     return node.op.epilogue if isinstance(node.op, ops.Fusing) else None
 
@@ -35,16 +31,15 @@ def reads(expr: Expr | None) -> list[int]:
     return sorted({e.value for e in expr.walk() if e.op == "input"}) if expr else []
 
 
-def uses_floats(node: Node) -> bool:
-    dtypes = [x.dtype for x in (*node.inputs, *node.outputs)] + [
-        e.dtype for each in expressions(node) for e in each.walk()
-    ]
-    return any(dtype.kind == "f" for dtype in dtypes)
+def dtypes(node: Node) -> set[DType]:
+    """All that a node's kernel handles."""
+    computed = (e.dtype for expr in node.op.expressions for e in expr.walk())
+    return {*computed, *(x.dtype for x in node.inputs + node.outputs)}
 
 
 def small_multipliers(node: Node) -> tuple[int, ...]:
     """The constant inputs of `rescale` that stand for less than a half, which some cores apply more cheaply."""
-    factors = (e.args[1] for expr in expressions(node) for e in expr.walk() if e.op == "rescale")
+    factors = (e.args[1] for expr in node.op.expressions for e in expr.walk() if e.op == "rescale")
     given = {factor.value: node.inputs[factor.value] for factor in factors if factor.op == "input"}
     return tuple(sorted(number for number, x in given.items() if x.is_constant and _is_small(x.buffer.data)))
 
@@ -61,7 +56,7 @@ def _is_plain_rescale(e: Expr, small: Container[int]) -> bool:
 
 
 def tables(node: Node) -> dict[bytes, Array]:
-    found = (e for expr in expressions(node) for e in expr.walk() if e.op == "lookup")
+    found = (e for expr in node.op.expressions for e in expr.walk() if e.op == "lookup")
     return {e.value: np.frombuffer(e.value, e.dtype) for e in found}
 
 

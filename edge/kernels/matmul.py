@@ -12,7 +12,7 @@ import numpy as np
 from edge.graph import Node, ops
 from edge.graph.meaning import sum_dtype
 from edge.kernels import tiles
-from edge.kernels.conv import finishing
+from edge.kernels.costs import finishing
 from edge.kernels.frame import Family, Frame, View, overwritable, pieces, row_windows
 from edge.kernels.isa import Isa, Product, Work
 from edge.kernels.tiles import Depth, Tile

@@ -8,11 +8,11 @@ import numpy as np
 
 from edge.graph import Array, Node, Slide, ops
 from edge.graph.meaning import identity, sum_dtype
-from edge.kernels.conv import conv_window, corrected_bias, finishing
-from edge.kernels.depthwise import is_depthwise
+from edge.kernels.costs import finishing
 from edge.kernels.frame import Family, Frame, row_windows
 from edge.kernels.isa import Isa, Work
 from edge.kernels.vectors import whole_vector
+from edge.kernels.windows import conv_window, corrected_bias, is_depthwise
 from edge.plan.variant import Kernel, Variant
 from edge.sizes import ceil_div
 
@@ -52,7 +52,7 @@ def pack(kernel: Kernel, isa: Isa) -> list[Array]:
         return []
     return [
         np.moveaxis(kernel.node.inputs[1].data, 0, -1).ravel(),
-        corrected_bias(kernel.node, -kernel.node.op.pad_value),
+        corrected_bias(kernel.node, -int(kernel.node.op.padding[0])),
     ]
 
 
@@ -76,7 +76,7 @@ def emit(frame: Frame) -> None:
             if isinstance(op, ops.Pool):
                 return frame.isa.extreme("max", total, value) if op.kind == "max" else total + value
             weights = frame.packed(0, node.inputs[1].dtype) + (i * op.across.size + j) * x.shape[3] + channel
-            return frame.isa.fma(value - op.pad_value, weights.load(count).resize(total.lanes).cast(dtype), total)
+            return frame.isa.fma(value - op.padding[0], weights.load(count).resize(total.lanes).cast(dtype), total)
 
         def line(i: Index, totals: list[Value]) -> list[Value]:
             return f.fold(taps_across, totals, lambda j, each: [tap(first_i + i, first_j + j, each[0])], small)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from edge.graph import Node, ops
 from edge.graph.meaning import identity
 from edge.kernels import elementwise, nest
-from edge.kernels.conv import finishing
+from edge.kernels.costs import finishing
 from edge.kernels.frame import Family, Frame, pieces, row_windows
 from edge.kernels.isa import Isa, Work
 from edge.kernels.nest import Axis

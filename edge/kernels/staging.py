@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import lcm
 from typing import TYPE_CHECKING
 
-from edge.graph import Slide
+from edge.graph import DType, Slide
 from edge.graph.tensor import merge_axes
 from edge.kernels.frame import Frame, View, pieces
 from edge.kernels.isa import Isa, Work
+from edge.kernels.vectors import powers_of_two
 
 if TYPE_CHECKING:
     from edge.kernels.values import Index, Pointer, Value
 
 
-def fill(frame: Frame, target: Pointer, count: int, value: float) -> None:
-    step = frame.isa.copied_registers * frame.isa.lanes(target.dtype)
-    pieces(frame.f, count, step, lambda first, n: (target + first).store(frame.f.const(value, target.dtype, n)))
+def fill(frame: Frame, target: Pointer, count: int, values: Sequence[float]) -> None:
+    """With the values in turn."""
+    f, step = frame.f, lcm(frame.isa.copied_registers * frame.isa.lanes(target.dtype), len(values))
+    pixel = f.join([f.const(value, target.dtype) for value in values])
+    pieces(f, count, step, lambda first, n: (target + first).store(pixel.pick([i % len(values) for i in range(n)])))
+
+
+def centred(pixels: Value, dtype: DType) -> Value:
+    """What a picture's bytes stand for in a convolution."""
+    return (pixels.bitcast("int8") ^ -128).cast(dtype)
 
 
 @dataclass(frozen=True)
@@ -28,7 +37,8 @@ class Slab:
     across: Slide
     width: int
     channels: int
-    pad_value: int
+    padding: tuple[float, ...]
+    dtype: DType  # of the input, once a picture's bytes are centred
     convert: Callable[[Value], Value] = lambda x: x
 
     @property
@@ -50,12 +60,12 @@ class Slab:
         with f.loop(height) as row:
             source_row, start = f.let(first_row * self.down.stride - self.down.before + row), target + row * self.row
             with f.when(f.inside(source_row, limit)):
-                fill(frame, start, left * self.channels, self.pad_value)
+                fill(frame, start, left * self.channels, self.padding)
                 self._copy(frame, x.at(image, source_row), start + left * self.channels, copied)
                 right = (left + copied) * self.channels
-                fill(frame, start + right, self.row - right, self.pad_value)
+                fill(frame, start + right, self.row - right, self.padding)
             with f.when(~f.inside(source_row, limit)):
-                fill(frame, start, self.row, self.pad_value)
+                fill(frame, start, self.row, self.padding)
         return View(target, (1, 2, self.width, self.channels), (0, self.row, self.channels, 1))
 
     def _copy(self, frame: Frame, source: Pointer, target: Pointer, pixels: int) -> None:
@@ -64,7 +74,9 @@ class Slab:
         with frame.f.loop(runs) as run:
 
             def piece(first: Index, count: int) -> None:
-                value = (source + run * pitch + first * stride).gather([i * stride for i in range(count)])
-                (target + run * length + first).store(self.convert(value))
+                for start, lanes in powers_of_two(count):
+                    value = (source + run * pitch + (first + start) * stride).gather([i * stride for i in range(lanes)])
+                    value = centred(value, self.dtype) if value.dtype == "uint8" else value
+                    (target + run * length + first + start).store(self.convert(value))
 
             pieces(frame.f, length, frame.isa.copied_registers * frame.isa.lanes(target.dtype), piece)

@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edge.graph import Array, DType, Node, ops
+from edge.graph import Array, Node, ops
 from edge.graph.meaning import sum_dtype
 from edge.kernels import tiles
-from edge.kernels.conv import conv_window, finishing, is_plain, rereading, streaming
+from edge.kernels.costs import finishing, rereading, streaming
 from edge.kernels.frame import Family, Frame, overwritable, pieces, row_windows
 from edge.kernels.isa import Isa, Product, Work
 from edge.kernels.staging import Slab
 from edge.kernels.tiles import Depth, Tile
 from edge.kernels.toom_cook import Arithmetic, Filtering, operations
+from edge.kernels.windows import conv_window, input_dtype, is_plain
 from edge.plan.variant import Kernel, Variant
 from edge.sizes import ceil_div, round_up
 
@@ -87,7 +88,9 @@ class Layer:
         """For one row of tiles."""
         across = self.tuning.across
         width = (self.tiles_across * across.outputs + across.taps - 1) * self.op.across.stride
-        return Slab(self.op.down, self.op.across, width, self.node.inputs[0].shape[3], self.op.pad_value)
+        return Slab(
+            self.op.down, self.op.across, width, self.node.inputs[0].shape[3], self.op.padding, input_dtype(self.node)
+        )
 
     @property
     def slab_rows(self) -> int:
@@ -96,7 +99,7 @@ class Layer:
     @property
     def scratch(self) -> tuple[int, int]:
         """Bytes of the transformed input, and of what follows it: first the slab, then a block's products."""
-        dtype = self.node.inputs[0].dtype
+        dtype = input_dtype(self.node)
         transformed = self.points * self.tiles * self.pitch * self.tuning.product.weight_dtype.itemsize
         products = self.points * self.tiles * self.block * sum_dtype(dtype).itemsize
         return round_up(transformed, 64), max(self.slab_rows * self.slab.row * dtype.itemsize, products)
@@ -114,7 +117,7 @@ class Layer:
         down, across, moves = self.tuning.down, self.tuning.across, self.points + self._spills(isa)
         work = Work(operations(down)[0] * across.points + operations(across)[0] * down.points, moves, moves, 20)
         count = self.tiles * self.op.down.stride * ceil_div(self.run, isa.lanes(self.tuning.product.weight_dtype))
-        staging = self.slab.work(isa, self.slab_rows, self.node.inputs[0].dtype.itemsize)
+        staging = self.slab.work(isa, self.slab_rows, input_dtype(self.node).itemsize)
         return isa.cycles(work) * count + isa.cycles(staging) * self.tuning.tile_rows
 
     def outward_cycles(self, isa: Isa) -> float:
@@ -136,7 +139,7 @@ def _is_exact(node: Node, down: Filtering, across: Filtering) -> bool:
 
 
 def _filterings(node: Node, op: ops.Conv) -> Iterator[tuple[Filtering, Filtering]]:
-    dtype, (_, height, width, _) = node.inputs[0].dtype, node.output.shape
+    dtype, (_, height, width, _) = input_dtype(node), node.output.shape
     taps = [ceil_div(slide.size, slide.stride) for slide in (op.down, op.across)]
     for points in combinations(POINTS.get(dtype.name, ()), repeat=2):
         down, across = (Filtering(n, r, dtype) for n, r in zip(points, taps, strict=True))
@@ -158,7 +161,7 @@ def variants(node: Node, isa: Isa) -> list[Variant]:
     depth = Depth((1,), op.down.stride * op.across.stride * x.shape[3])
     if depth.length < MIN_DEPTH or isa.target.arch == "thumb":  # its weights would not fit the flash
         return []
-    dtype: DType = x.dtype if x.dtype.kind == "f" else np.dtype("int16")
+    dtype = input_dtype(node) if input_dtype(node).kind == "f" else np.dtype("int16")
     product, found = isa.product(dtype, dtype, node.inputs[1].data), []
     for down, across in _filterings(node, op):
         all_rows, tiles_across = ceil_div(rows, down.outputs), ceil_div(width, across.outputs)
@@ -319,9 +322,8 @@ def emit(frame: Frame) -> None:
     f, layer, x = frame.f, Layer.of(frame.node, frame.variant.tuning), frame.inputs[0]
     down, tuning = layer.op.down, layer.tuning
     transformed = frame.scratch(tuning.product.weight_dtype)
-    slab, products = (
-        frame.scratch(t) + layer.scratch[0] // t.itemsize for t in (x.pointer.dtype, sum_dtype(x.pointer.dtype))
-    )
+    dtypes = input_dtype(frame.node), sum_dtype(input_dtype(frame.node))
+    slab, products = (frame.scratch(dtype) + layer.scratch[0] // dtype.itemsize for dtype in dtypes)
 
     def block(channel: Index, channels: int) -> None:
         _multiply(frame, layer, transformed, products, channel, channels)

@@ -1,5 +1,7 @@
 """Graph to graph: from what an importer wrote to what the planner and the kernels take."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from edge.errors import EdgeError
@@ -8,7 +10,7 @@ from edge.passes import nearest, tflm
 from edge.passes.flow import copy_graph, rewrite_bodies
 from edge.passes.fuse import fuse, quantize_at_source
 from edge.passes.integers import make_explicit
-from edge.passes.pixels import reverse_filters, take_pixels
+from edge.passes.pixels import fold_normalisation, normalise_pixels, read_bytes, reverse_filters
 from edge.passes.precision import narrow_floats, widen_floats
 from edge.passes.signed import make_signed
 from edge.passes.simplify import multiply_by_reciprocals, simplify
@@ -41,9 +43,19 @@ def lower(graph: Graph, rounding: str = "nearest") -> Graph:
     make_explicit(graph, rules)
     for step in (tidy, fold_padding, reduce_whole_windows, repeat_channels, tidy, fuse):
         step(graph)
-    for step in (multiply_by_reciprocals, simplify, tidy, reverse_filters):
+    for step in (multiply_by_reciprocals, simplify, tidy, read_bytes, tidy, reverse_filters):
         step(graph)
     rewrite_bodies(graph, lambda body: lower(body, rounding))
+    return graph
+
+
+def take_pixels(
+    graph: Graph, name: str, mean: Sequence[float], std: Sequence[float], model_order: str, pixel_order: str
+) -> Graph:
+    """Input `name` becomes uint8 [H, W, C], or [N, H, W, C] for a batch. Mean and std are for red, green and blue."""
+    graph = optimize(normalise_pixels(graph, name, mean, std, model_order, pixel_order))
+    fold_normalisation(graph)
+    tidy(graph)
     return graph
 
 

@@ -92,8 +92,7 @@ def _sweep(graph: Graph, flow: Flow, kind: type[ops.Op], merge: Callable[[Node, 
 
 
 def _fits(node: Node) -> bool:
-    formulas = [value for value in vars(node.op).values() if isinstance(value, Expr)]
-    return len(node.inputs) <= MAX_INPUTS and all(len(each.walk()) <= MAX_FORMULA for each in formulas)
+    return len(node.inputs) <= MAX_INPUTS and all(len(each.walk()) <= MAX_FORMULA for each in node.op.expressions)
 
 
 def _views(buffer: Buffer, inputs: list[Tensor]) -> list[Tensor]:
@@ -132,7 +131,7 @@ def _into_reader(writer: Node, reader: Node) -> Node | None:
     if any(compact(x).size < x.size for x in views) and not is_identity(writer):
         return None
     inner = formula_of(writer)
-    seen = {view: _seen_through(inner, writer.output, view) for view in views}
+    seen = {view: seen_through(inner, writer.output, view) for view in views}
     if not all(seen.values()):
         return None
     outer = bind(term, reader.inputs) if term else formula_of(reader)
@@ -142,7 +141,7 @@ def _into_reader(writer: Node, reader: Node) -> Node | None:
     return with_formula(reader, formula)
 
 
-def _seen_through(formula: Expr, output: Tensor, view: Tensor) -> Expr | None:
+def seen_through(formula: Expr, output: Tensor, view: Tensor) -> Expr | None:
     """The formula for the elements that `view` picks from the buffer of `output`."""
     moved = {}
     for x in operands(formula):

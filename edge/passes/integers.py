@@ -172,7 +172,8 @@ class _Lowering:
             ),
             Tensor.constant((offsets.astype("int64") - zero * sums).astype("int32"), name=bias.buffer.name),
         ]
-        total = self.bare(node, replace(op, pad_value=zero), inputs, "int32")
+        padding = tuple(zero + round(value / x.scale.item()) for value in op.padding)
+        total = self.bare(node, replace(op, padding=padding), inputs, "int32")
         return Steps(operand(total), np.array(0), scale, bound).leaf
 
 

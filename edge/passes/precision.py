@@ -76,7 +76,7 @@ def _is_product(node: Node) -> bool:
         return False
     x, weights, *bias = own_inputs(node)
     in_range = (_fits(weights) if weights.is_constant else weights.dtype == SINGLE) and all(_fits(b, 0) for b in bias)
-    return x.dtype == SINGLE and in_range
+    return x.real_dtype == SINGLE and not (x.quant and weights.quant) and in_range
 
 
 def _moves(node: Node) -> bool:

@@ -32,7 +32,7 @@ def multiply_by_reciprocals(graph: Graph) -> None:
     """x / c becomes x * (1 / c), unless the last bit could change a whole number, as in floor(x / 3)."""
     delicate: set[Buffer] = set()
     for index, node in reversed(list(enumerate(graph.nodes))):
-        parts = [e for value in vars(node.op).values() if isinstance(value, Expr) for e in value.walk()]
+        parts = [e for expr in node.op.expressions for e in expr.walk()]
         if node.output.buffer in delicate or any(map(_counts, parts)) or isinstance(node.op, ops.If | ops.Loop):
             if not isinstance(node.op, ops.Conv | ops.MatMul):  # whose own rounding hides the last bit
                 delicate.update(x.buffer for x in node.inputs)

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from numpy.typing import ArrayLike
+
 from edge.graph import Graph, Node, Slide, Tensor, ops
 from edge.graph.expr import read
 from edge.graph.meaning import identity, sum_dtype
@@ -13,7 +15,7 @@ def fold_padding(graph: Graph) -> None:
     flow, nodes = Flow(graph), []
     for node in graph.nodes:
         if isinstance(node.op, ops.Conv | ops.Pool):
-            while _fold_once(node, flow):
+            while fold_once(node, flow):
                 pass
             x = node.inputs[0]
             if x.strides[-1] != 1 and x.shape[-1] > 1:
@@ -52,7 +54,7 @@ def _covers(slide: Slide, extent: int) -> bool:
     return slide.positions(extent) == slide.dilation == 1 and slide.size - slide.before >= extent
 
 
-def _fold_once(node: Node, flow: Flow) -> bool:
+def fold_once(node: Node, flow: Flow) -> bool:
     """Make the node read past one concatenation that pads its rows or its columns."""
     op, x = node.op, node.inputs[0]
     assert isinstance(op, ops.Conv | ops.Pool)
@@ -64,7 +66,7 @@ def _fold_once(node: Node, flow: Flow) -> bool:
     if writer.op.axis not in order[1:3]:
         return False
     axis = order.index(writer.op.axis)
-    fill = op.pad_value if isinstance(op, ops.Conv) else identity(op.kind, x.dtype)
+    fill = op.padding if isinstance(op, ops.Conv) else identity(op.kind, x.dtype)
     parts = [part.transpose(order) for part in writer.inputs]
     before = parts.pop(0).shape[axis] if _is_filled(parts[0], fill) else 0
     after = parts.pop().shape[axis] if parts and _is_filled(parts[-1], fill) else 0
@@ -77,8 +79,8 @@ def _fold_once(node: Node, flow: Flow) -> bool:
     return True
 
 
-def _is_filled(x: Tensor, fill: float) -> bool:
-    return x.is_constant and bool((compact(x).data == fill).all())
+def _is_filled(x: Tensor, fill: ArrayLike) -> bool:
+    return x.is_constant and not x.quant and bool((compact(x).data == fill).all())
 
 
 def _axes_in(view: Tensor, whole: Tensor) -> list[int] | None:

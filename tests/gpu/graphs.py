@@ -10,7 +10,7 @@ from tests.kernels.cases import Cases
 
 # The family that each kind of case is for.
 FAMILIES = {"conv": "conv", "pointwise": "conv", "three_by_three": "winograd", "depthwise": "depthwise", "pool": "pool",
-            "matmul": "matmul", "reduce": "reduce", "map": "raster", "gather": "gather"}  # fmt: skip
+            "matmul": "matmul", "reduce": "reduce", "map": "raster", "gather": "gather", "picture": "conv"}  # fmt: skip
 TOLERANCES = {"float32": 2e-5, "float16": 2e-2}  # of the largest result
 
 

@@ -84,7 +84,7 @@ class Cases:
         self.builder.conv(x, Tensor.constant(weights), Tensor.constant(bias), down, across, groups)
         if integer:
             node = self.builder.graph.nodes[-1]
-            node.op = replace(node.op, pad_value=self.pick(-128, 0, 7))
+            node.op = replace(node.op, padding=(self.pick(-128, 0, 7),))
         self.fuse()
 
     def conv(self, dtype):
@@ -95,6 +95,14 @@ class Cases:
         size, stride = self.pick((3, 1), (3, 1), (3, 1), (3, 2), (2, 1), (7, 2), (4, 1))
         down, across = (Slide(size, stride, 1, self.size(size) - 1, self.size(size) - 1) for _ in range(2))
         self.convolution(dtype, down, across, 1, self.pick(16, 32, 8 + self.size(30)), self.pick(16, self.size(40)), 6)
+
+    def picture(self, dtype):
+        """Bytes, padded with a colour."""
+        down, across = self.pick([Slide(7, 2, 1, 3, 3)] * 2, [self.slide(1, 3, 3, 5) for _ in range(2)])
+        self.convolution(dtype, down, across, 1, self.pick(1, 3, 3), self.pick(1, 16, self.size(40)), self.pick(0, 20))
+        node = self.builder.graph.nodes[-1]
+        pixels = node.inputs[0] = self.input(node.inputs[0].shape, "uint8")
+        node.op = replace(node.op, padding=tuple(self.numbers(pixels.shape[3], "int8").tolist()))
 
     def wide(self, dtype):
         """One row, too long for the cache."""

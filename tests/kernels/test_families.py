@@ -15,7 +15,7 @@ from edge.plan.program import Call
 from edge.sim import open_runner
 from tests.kernels.cases import Cases
 
-KINDS = ["conv", "pointwise", "winograd", "depthwise", "pool", "matmul", "reduce", "map", "gather"]
+KINDS = ["conv", "picture", "pointwise", "winograd", "depthwise", "pool", "matmul", "reduce", "map", "gather"]
 OLDER_HOSTS = {"avx2": ("avx2", "fma", "f16c"), "sse4": ()}
 TOLERANCES = {"float32": 2e-5, "float16": 2e-2}  # of the largest result
 
@@ -125,7 +125,7 @@ def test_more_shapes_and_cores(kind, dtype, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["cortex-a53", "cortex-a55", "cortex-a76"])
-@pytest.mark.parametrize("kind", ["conv", "pointwise", "winograd", "depthwise", "matmul"])
+@pytest.mark.parametrize("kind", ["conv", "picture", "pointwise", "winograd", "depthwise", "matmul"])
 def test_half_precision(kind, name):
     check(kind, "float16", name, seed=3, count=3)
 

@@ -1,11 +1,11 @@
 """What must hold for every lowered graph."""
 
-from edge.graph import Expr, ops
+from edge.graph import ops
 from edge.passes.fuse import MAX_INPUTS
 
 
 def expressions(node):
-    return [e for value in vars(node.op).values() if isinstance(value, Expr) for e in value.walk()]
+    return [e for expr in node.op.expressions for e in expr.walk()]
 
 
 def uses_floats(graph):

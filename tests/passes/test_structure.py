@@ -226,7 +226,44 @@ def test_pixels_are_normalised_inside(quant, channels_first, model_order, pixel_
     low = lower(take_pixels(graph, "x", mean, std, model_order, pixel_order))
     got = run(low, picture[..., :: 1 if pixel_order == "rgb" else -1])
     np.testing.assert_allclose(got, wanted.astype("float64"), atol=1 if quant else 1e-5)
-    assert kinds(low) == ["map", "conv"] and low.nodes[0].inputs[0].is_dense and uses_floats(low) == (not quant)
+    assert kinds(low) == ["map"] * bool(quant) + ["conv"]
+    assert low.nodes[0].inputs[0].is_dense and uses_floats(low) == (not quant)
+
+
+def with_pixels(graph, picture, mean, std):
+    """The lowered graph, its result, and the result of normalising outside it."""
+    low = lower(take_pixels(graph, "x", mean, std, "rgb", "rgb"))
+    x = ((picture - np.float32(mean)) / np.float32(std)).reshape(graph.inputs["x"].shape)
+    return low, run(low, picture), run(graph, meaning.quantize(x, graph.inputs["x"]))
+
+
+@pytest.mark.parametrize("shape", [(6, 5, 3), (6, 5, 1), (2, 6, 5, 3)])
+@pytest.mark.parametrize("mean", [0, 127.5, 255])
+def test_the_first_layer_takes_a_models_own_scaling_and_padding_too(shape, mean):
+    def block(b, x):
+        scaled = b.map(lambda x: x * 0.5 + 1e-4, x)
+        column = Tensor.constant(np.zeros((*x.shape[:2], 1, x.shape[3]), "float32"))
+        return conv(b, b.concat([scaled, column], 2))
+
+    picture = RNG.integers(0, 256, shape, "uint8")
+    low, got, wanted = with_pixels(built(block, (1, *shape)[-4:]), picture, [mean], [60])
+    np.testing.assert_allclose(got, wanted, atol=2e-5)
+    assert kinds(low) == ["conv"] and low.nodes[0].inputs[0].dtype == "uint8"
+
+
+@pytest.mark.parametrize(("before", "mean"), [(scalar.relu, 100), (lambda x: x, 300)])
+def test_what_cannot_go_into_the_weights_stays_a_step(before, mean):
+    graph = built(lambda b, x: conv(b, b.map(before, x)), (1, 6, 5, 3))
+    low, got, wanted = with_pixels(graph, RNG.integers(0, 256, (6, 5, 3), "uint8"), [mean], [60])
+    np.testing.assert_allclose(got, wanted, atol=2e-5)
+    assert kinds(low) == ["map", "conv"]
+
+
+def test_a_quantised_model_whose_steps_are_the_pixels_reads_them():
+    graph = built(lambda b, x: b.quantize(conv(b, x), "int8", Q), (1, 6, 5, 3), "int8", Quant((1 / 255,), (-128,)))
+    low, got, wanted = with_pixels(graph, RNG.integers(0, 256, (6, 5, 3), "uint8"), [0], [255])
+    np.testing.assert_array_equal(got, wanted)
+    assert kinds(low) == ["conv"]
 
 
 @pytest.mark.parametrize(

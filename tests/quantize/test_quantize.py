@@ -119,7 +119,7 @@ def test_pixels_reach_the_first_layer_without_floats():
     graph = take_pixels(built(network), "x", [120, 110, 100], [130], "rgb", "bgr")
     given = [{"x": RNG.integers(0, 256, SHAPE[1:], "uint8")} for _ in range(8)]
     low, _ = quantized(graph, given)
-    assert all(e.dtype.kind != "f" for e in expressions(low.nodes[0])) and kinds(low)[:2] == ["map", "conv"]
+    assert kinds(low)[0] == "conv" and [x.dtype for x in low.nodes[0].inputs[:2]] == ["uint8", "int8"]
     assert error(results(low, given), results(graph, given)) < 0.03
 
 

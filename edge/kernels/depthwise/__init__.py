@@ -9,11 +9,12 @@ import numpy as np
 
 from edge.graph import Array, Node
 from edge.kernels import staging
-from edge.kernels.conv import conv_window, finishing, is_plain
+from edge.kernels.costs import finishing
 from edge.kernels.depthwise.layer import Layer, Tuning
 from edge.kernels.depthwise.lines import Sliding, Stationary
 from edge.kernels.frame import Family, Frame, overwritable, row_windows
 from edge.kernels.isa import Isa, Work
+from edge.kernels.windows import conv_window, is_depthwise
 from edge.plan.variant import Kernel, Variant
 from edge.sizes import ceil_div
 
@@ -23,10 +24,6 @@ if TYPE_CHECKING:
 MAX_TAPS = 81  # the window is unrolled
 MAX_BORDER = 16  # and so are the output columns that touch the padding
 WORTHWHILE = 0.97  # of the cycles of a lower line: each further row makes the code longer
-
-
-def is_depthwise(node: Node) -> bool:
-    return is_plain(node) and node.inputs[1].shape[3] == 1 and node.inputs[0].shape[3] == node.output.shape[3]
 
 
 def _line(node: Node) -> type[Sliding | Stationary]:
@@ -104,7 +101,7 @@ def emit(frame: Frame) -> None:
         rows = {row: x.at(image, f.maximum(top + row, 0)) for band in layer.bands for row in band}
         if layer.pad_row:
             with f.when(~f.inside(top, max(x.shape[1] - max(rows), 0))):
-                staging.fill(frame, padding, layer.pad_row, layer.op.pad_value)
+                staging.fill(frame, padding, layer.pad_row, layer.op.padding)
             f.fence()
             start = padding + (x.shape[2] - 1) * max(-x.strides[2], 0)
             rows = {row: f.either(f.inside(top + row, x.shape[1]), pointer, start) for row, pointer in rows.items()}

@@ -126,7 +126,7 @@ class Sliding(Line):
         for output_column in columns:
             sums = [self.bias.reload(taps.channels) for _ in range(layer.height)]
             for tap, column in enumerate(layer.columns(output_column)):
-                if not layer.op.pad_value and not 0 <= column < self.x.shape[2]:
+                if not any(layer.op.padding) and not 0 <= column < self.x.shape[2]:
                     continue
                 for band, members in enumerate(layer.bands):
                     if (column, band) not in window:
@@ -143,7 +143,9 @@ class Sliding(Line):
         if 0 <= column < self.x.shape[2]:
             loaded = [(row + column * self.x.strides[2]).load(self.channels).resize(self.taps.channels) for row in rows]
         else:
-            loaded = [self.frame.f.const(self.layer.op.pad_value, self.x.pointer.dtype, self.taps.channels)] * len(rows)
+            loaded = [self.frame.f.const(self.layer.op.padding[0], self.x.pointer.dtype, self.taps.channels)] * len(
+                rows
+            )
         return self.taps.prepare(loaded)
 
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge.graph import Array, Node, Shape, Slide, Tensor, ops
-from edge.kernels.conv import is_plain
 from edge.kernels.frame import View
 from edge.kernels.opencl.method import Launch, Method
 from edge.kernels.opencl.tile import Tile
+from edge.kernels.windows import input_dtype, is_plain
 from edge.sizes import ceil_div
 from edge.targets import Gpu
 
@@ -40,12 +40,9 @@ class Direct(Method):
     @staticmethod
     def candidates(node: Node, gpu: Gpu) -> Iterator[Method]:
         if isinstance(op := node.op, ops.Conv) and is_plain(node):
-            x, weights, *_, y = _tensors(node, op)
-            output, dot = (
-                (*y.shape[:3], y.shape[3] // op.groups),
-                gpu.dot_product and x.dtype == weights.dtype == "int8",
-            )
-            for tile in Tile.choices((op.down, op.across), x.dtype, output, weights.shape[3], dot):
+            (_, weights, *_, y), dtype = _tensors(node, op), input_dtype(node)
+            output, dot = (*y.shape[:3], y.shape[3] // op.groups), gpu.dot_product and dtype == weights.dtype == "int8"
+            for tile in Tile.choices((op.down, op.across), dtype, output, weights.shape[3], dot):
                 yield Direct(tile, output)
 
     @property
@@ -75,7 +72,7 @@ class Direct(Method):
         start = item.packed(0, node.inputs[1].dtype) + block * (tile.channels * tile.group)
         weights = tile.packed(start, depth, op.groups * self.blocks * tile.channels)
 
-        with tile.multiply(item, x, self.output, corner, weights, op.pad_value) as sums:
+        with tile.multiply(item, x, self.output, corner, weights, op.padding) as sums:
             bias = (item.packed(1, sums[0].dtype) + block * tile.channels).load(tile.channels)
             first = *corner, group * self.output[3] + number * tile.channels
             tile.store(item, views, first, self.output[3], number * tile.channels, [each + bias for each in sums])

@@ -1,5 +1,7 @@
 """The GPU's kernel families, and the variant that they offer the planner."""
 
+import numpy as np
+
 from edge.graph import Array, Node
 from edge.kernels import elementwise
 from edge.kernels.opencl import conv, matmul, pool, raster, reduce, winograd
@@ -20,8 +22,9 @@ def variants(node: Node, target: Target) -> list[Variant]:
 def ranked(node: Node, gpu: Gpu) -> list[Method]:
     """The methods that fit the registers, best first. Of those about as fast as any, the best moves the least."""
     tensors = node.inputs + node.outputs
-    dtypes = [x.dtype for x in tensors] + [e.dtype for expr in elementwise.expressions(node) for e in expr.walk()]
-    if "float64" in dtypes or not all(x.size and x.buffer.nbytes <= MAX_BYTES for x in tensors):
+    if np.dtype("float64") in elementwise.dtypes(node) or not all(
+        x.size and x.buffer.nbytes <= MAX_BYTES for x in tensors
+    ):
         return []
     methods = (method for family in FAMILIES for method in family.candidates(node, gpu))
     estimates = {method: estimate for method in methods if (estimate := method.estimate(node, gpu))}

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 from itertools import product
 from operator import and_
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from edge.graph import Shape, Slide
+from edge.graph import DType, Shape, Slide
 from edge.kernels.frame import View
+from edge.kernels.staging import centred
 from edge.kernels.vectors import whole_vector
 from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
+    from edge.kernels.function import Function
     from edge.kernels.values import Index, Pointer, Value
 
 UNROLLED_WINDOW, UNROLLED_ROW = 9, 7  # taps
@@ -23,6 +25,20 @@ Position: TypeAlias = tuple[int, int]
 Edge: TypeAlias = tuple[int, int, bool]  # the axis, the offset from the first window's start, and whether the far one
 Read: TypeAlias = "Callable[[Sequence[Position]], list[Value]]"
 Reader: TypeAlias = "Callable[[Index, int], Read]"  # for so many channels from this one
+
+
+class Border(NamedTuple):
+    """What lies around the image: one value, or one for each channel."""
+
+    dtype: DType  # in which pixels are wanted
+    values: Sequence[float]
+
+    def vector(self, f: Function, channel: Index, lanes: int) -> Value:
+        vector = f.const(self.values[0], self.dtype, lanes)
+        for number, value in enumerate(self.values[1:], 1):
+            channels = f.join([f.value(channel + lane, "int32") for lane in range(lanes)])
+            vector = channels.binary("EQ", number).select(vector.like(value), vector)
+        return vector
 
 
 @dataclass(frozen=True)
@@ -84,7 +100,7 @@ class Patch:
         x: View,
         output: Shape,
         corner: Sequence[Index],
-        padding: float,
+        border: Border,
         sums: list[Value],
         step: Callable[[Index, Reader, list[Value]], list[Value]],
     ) -> list[Value]:
@@ -108,6 +124,7 @@ class Patch:
 
             def reader(channel: Index, count: int) -> Read:
                 here, loaded = start + channel * x.strides[-1], dict[Position, "Value"]()
+                outside = border.vector(f, channel, whole_vector(count))
 
                 def read(positions: Sequence[Position]) -> list[Value]:
                     alike: dict[tuple[Edge, ...], list[Position]] = defaultdict(list)
@@ -119,7 +136,7 @@ class Patch:
                             for a, at, far in crossed
                         ]
                         pixels = [here + i * x.strides[-3] + j * x.strides[-2] for i, j in group]
-                        loaded.update(zip(group, _load(pixels, x.lanes(count), tests, padding), strict=True))
+                        loaded.update(zip(group, _load(pixels, x.lanes(count), tests, outside), strict=True))
                     return [loaded[each] for each in positions]
 
                 return read
@@ -129,19 +146,23 @@ class Patch:
         return f.fold(self.rolled[0], sums, lambda i, sums: f.fold(self.rolled[1], sums, lambda j, s: trip((i, j), s)))
 
 
-def _load(pixels: list[Pointer], offsets: list[int], tests: list[Index], padding: float) -> list[Value]:
-    """Whole vectors, or padding unless all the tests hold."""
-    f, lanes, unknown = pixels[0].f, whole_vector(len(offsets)), [test for test in tests if not isinstance(test, bool)]
-    outside = f.const(padding, pixels[0].dtype, lanes)
+def _load(pixels: list[Pointer], offsets: list[int], tests: list[Index], outside: Value) -> list[Value]:
+    """Whole vectors, or `outside` unless all the tests hold."""
+    f, lanes, unknown = outside.f, outside.lanes, [test for test in tests if not isinstance(test, bool)]
+
+    def loaded(pixel: Pointer) -> Value:
+        value = pixel.gather(offsets).resize(lanes)
+        return value if value.dtype == outside.dtype else centred(value, outside.dtype)
+
     if any(test is False for test in tests):
         return [outside] * len(pixels)
     if not unknown:
-        return [pixel.gather(offsets).resize(lanes) for pixel in pixels]
+        return [*map(loaded, pixels)]
     carried = "int32" if outside.dtype.itemsize == 1 and lanes >= 4 else outside.dtype  # or each byte takes a register
     variables = [f.variable(outside.bitcast(carried)) for _ in pixels]
     with f.when(reduce(and_, unknown)):
         for variable, pixel in zip(variables, pixels, strict=True):
-            variable.set(pixel.gather(offsets).resize(lanes).bitcast(carried))
+            variable.set(loaded(pixel).bitcast(carried))
     return [variable.get().bitcast(outside.dtype) for variable in variables]
 
 

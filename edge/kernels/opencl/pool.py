@@ -12,13 +12,13 @@ import numpy as np
 
 from edge.graph import Array, DType, Node, ops
 from edge.graph.meaning import identity, sum_dtype
-from edge.kernels.depthwise import is_depthwise
 from edge.kernels.elementwise import epilogue
 from edge.kernels.isa import Work
 from edge.kernels.opencl.isa import OPENCL
 from edge.kernels.opencl.method import Launch, Method, access, finishing, kept_registers, widths
-from edge.kernels.opencl.patch import Patch, Reader, patch_of
+from edge.kernels.opencl.patch import Border, Patch, Reader, patch_of
 from edge.kernels.opencl.tile import SPARE_REGISTERS
+from edge.kernels.windows import is_depthwise
 from edge.sizes import ceil_div
 from edge.targets import Gpu
 
@@ -63,8 +63,9 @@ class Pool(Method):
     def _kind(self, node: Node) -> str:
         return node.op.kind if isinstance(node.op, ops.Pool) else "sum"
 
-    def padding(self, node: Node) -> float:
-        return identity(self._kind(node), node.inputs[0].dtype)  # type: ignore[no-any-return]
+    def border(self, node: Node) -> Border:
+        dtype = node.inputs[0].dtype
+        return Border(dtype, node.op.padding if isinstance(node.op, ops.Conv) else [identity(self._kind(node), dtype)])
 
     def take(self, item: Item, tap: Index, xs: Iterator[Value], sums: list[Value]) -> list[Value]:
         pairs = zip(sums, xs, strict=True)
@@ -85,7 +86,7 @@ class Pool(Method):
             return sums
 
         sums = [item.f.const(identity(self._kind(node), dtype), dtype, self.lanes)] * patch.pixels
-        sums = patch.fold(item.inputs[0], item.output.shape, corner, self.padding(node), sums, trip)
+        sums = patch.fold(item.inputs[0], item.output.shape, corner, self.border(node), sums, trip)
         tile = patch.rows, patch.columns
         item.store_tile([*item.inputs, item.output], (*corner, channel), tile, self.results(item, sums), self.lanes)
 
@@ -102,10 +103,6 @@ class Depthwise(Pool):
         x, weights = node.inputs[:2]
         is_exact = x.dtype == weights.dtype == "int8" and weights.size // weights.shape[0] <= EXACT_TAPS
         return np.dtype("float32") if is_exact else sum_dtype(x.dtype)
-
-    def padding(self, node: Node) -> float:
-        assert isinstance(node.op, ops.Conv)
-        return node.op.pad_value
 
     def take(self, item: Item, tap: Index, xs: Iterator[Value], sums: list[Value]) -> list[Value]:
         weights = item.packed(0, item.node.inputs[1].dtype) + tap * item.output.shape[3] + item.place[-1] * self.lanes

@@ -19,7 +19,7 @@ from edge.kernels.frame import View
 from edge.kernels.isa import Work
 from edge.kernels.opencl.isa import OPENCL
 from edge.kernels.opencl.method import GROUP, SLICES, VECTOR_BYTES, Launch, access, finishing, kept_registers
-from edge.kernels.opencl.patch import Patch, Reader, patch_of
+from edge.kernels.opencl.patch import Border, Patch, Reader, patch_of
 from edge.sizes import ceil_div, round_up
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class Tile:
         output: Shape,
         corner: Sequence[Index],
         weights: Callable[[Index, Index, int], Iterator[Value]],
-        padding: int = 0,
+        padding: Sequence[float] = (0,),
     ) -> AbstractContextManager[list[Value]]:
         """The sums for each pixel. weights(tap, first, count) gives a vector for each group of that depth."""
         f, (whole, left) = item.f, divmod(x.shape[-1], self.depth * self.slices)
@@ -131,7 +131,7 @@ class Tile:
             return step(whole * self.depth, left, sums) if left else sums
 
         zeros = [f.const(0, sum_dtype(self.dtype), self.channels)] * self.patch.pixels
-        return item.gathered(self.patch.fold(x, output, corner, padding, zeros, trip), add)
+        return item.gathered(self.patch.fold(x, output, corner, Border(self.dtype, padding), zeros, trip), add)
 
     def _accumulate(self, sums: list[Value], xs: list[Value], k: int, w: Value) -> list[Value]:
         f, dtype = w.f, sums[0].dtype

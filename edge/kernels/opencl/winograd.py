@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge.graph import Array, Node, Shape, Slide, ops
-from edge.kernels.conv import is_plain
 from edge.kernels.frame import View
 from edge.kernels.isa import Work
 from edge.kernels.opencl.isa import OPENCL
 from edge.kernels.opencl.method import Launch, Method, access, finishing, widths
-from edge.kernels.opencl.patch import Patch, Reader, patch_of
+from edge.kernels.opencl.patch import Border, Patch, Reader, patch_of
 from edge.kernels.opencl.tile import SPARE_REGISTERS, Tile
 from edge.kernels.toom_cook import Arithmetic, Filtering, operations
+from edge.kernels.windows import is_plain
 from edge.sizes import round_up
 from edge.targets import Gpu
 
@@ -140,7 +140,7 @@ class Winograd(Method):
                 (target + point * view.strides[0]).store(value)
             return sums
 
-        _patch(item.node, self.filtering).fold(x, item.output.shape, corner, 0, [], trip)
+        _patch(item.node, self.filtering).fold(x, item.output.shape, corner, Border(x.pointer.dtype, [0]), [], trip)
 
     def multiply(self, item: Item) -> None:
         tile, (x, products), (*place, block) = self.tile, self._views(item), item.place

@@ -1,0 +1,34 @@
+"""What the families that slide a window over an image need to know about their node."""
+
+import numpy as np
+
+from edge.graph import Array, DType, Node, ops
+from edge.plan.variant import Window
+
+
+def conv_window(op: ops.Conv | ops.Pool) -> Window:
+    return Window(op.down.stride, op.down.before, op.down.span)
+
+
+def is_plain(node: Node) -> bool:
+    return isinstance(node.op, ops.Conv) and node.inputs[1].is_constant and node.inputs[2].is_constant
+
+
+def corrected_bias(node: Node, input_offset: int) -> Array:
+    weights, bias = (x.data for x in node.inputs[1:3])
+    return bias - input_offset * weights.sum((1, 2, 3), bias.dtype) if input_offset else bias
+
+
+def is_depthwise(node: Node) -> bool:
+    """A grey picture under one filter is left out: only plain convolutions take bytes, or pad floats with grey."""
+    if not isinstance(node.op, ops.Conv) or not is_plain(node):
+        return False
+    x, weights = node.inputs[:2]
+    is_picture = x.dtype == "uint8" or (x.dtype.kind == "f" and any(node.op.padding))
+    return weights.shape[3] == 1 and x.shape[3] == node.output.shape[3] and not is_picture
+
+
+def input_dtype(node: Node) -> DType:
+    """In which a convolution multiplies its input. A picture's bytes are converted as they are read."""
+    x, weights = node.inputs[:2]
+    return x.dtype if x.dtype != "uint8" else weights.dtype if weights.dtype.kind == "f" else np.dtype("int8")
