@@ -1,5 +1,6 @@
 """edge as an ONNX backend, on which ONNX's own tests can run: `onnx.backend.test.BackendTest(edge.onnx_backend)`."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,19 +8,18 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from edge import pipeline
-from edge.errors import EdgeError, UnsupportedError, ValuesNeededError
+from edge.errors import EdgeError, UnsupportedError
 from edge.graph import Array, Graph
 from edge.importers.onnx import convert, protos
-from edge.inputs.arrays import check_names
-from edge.session import Session
+from edge.session.replanning import Replanning
 
 
-def trimmed(graph: Graph, outputs: Mapping[str, Array]) -> dict[str, Array]:
+def trimmed(bounded: Mapping[str, int], outputs: Mapping[str, Array]) -> dict[str, Array]:
     """The outputs as ONNX has them: each bounded one cut to its count, and no counts."""
     found = dict(outputs)
-    for name, axis in graph.bounded.items():
-        found[name] = found[name].take(range(found.pop(f"{name}.count")), axis)
+    for name, axis in bounded.items():
+        if f"{name}.count" in found:
+            found[name] = found[name].take(range(found.pop(f"{name}.count")), axis)
     return found
 
 
@@ -30,44 +30,28 @@ class Prepared(base.BackendRep):
         ends = [*model.graph.input, *model.graph.output]
         if any(each.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for each in ends):
             raise UnsupportedError("a backend must keep float64, which edge narrows to float32: use edge.Session")
-        self._model, self._target, self._options = model, target, options
-        self._declared = {each.name: each for each in protos.declared_inputs(model.graph, ())}
-        self._deciding: list[str] = []
-        self._compiled: tuple[object, Session, Graph] | None = None
+        declared = protos.declared_inputs(model.graph, ())
+        self._names, self._lock = [each.name for each in declared], threading.Lock()
+        self._bounded = bounded = dict[str, int]()
+
+        def source(*settings: Any) -> Graph:
+            graph = convert(model, *settings)
+            bounded.update(graph.bounded)
+            return graph
+
+        self._plans = Replanning(source, declared, target, **options)
 
     def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
         """Inputs are in the model's order or keyed by name. Outputs can be read either way."""
-        feeds = self._feeds(inputs)
-        session, graph = self._session(feeds)
-        found = trimmed(graph, session.run({name: feeds[name] for name in graph.inputs}))
-        return base.namedtupledict("Outputs", list(found))(*found.values())
-
-    def _feeds(self, inputs: Any) -> dict[str, Array]:
         if not isinstance(inputs, Mapping):
             arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
-            if len(arrays) != len(self._declared):
-                raise EdgeError(
-                    f"the model takes {len(self._declared)} inputs, not {len(arrays)}: {list(self._declared)}"
-                )
-            inputs = dict(zip(self._declared, arrays, strict=True))
-        check_names(inputs, self._declared)
-        return {name: np.asarray(inputs[name]) for name in self._declared}
-
-    def _session(self, feeds: Mapping[str, Array]) -> tuple[Session, Graph]:
-        shapes, consts = {name: x.shape for name, x in feeds.items()}, {name: feeds[name] for name in self._deciding}
-        key = shapes, [x.tobytes() for x in consts.values()]
-        if not self._compiled or self._compiled[0] != key:
-            try:
-                graph = convert(self._model, shapes, consts, {})
-            except ValuesNeededError as error:
-                self._deciding += error.inputs
-                return self._session(feeds)
-            self._compiled = (
-                key,
-                Session(pipeline.build(lambda *_: graph, self._target, **self._options)),
-                graph,
-            )
-        return self._compiled[1:]
+            if len(arrays) != len(self._names):
+                raise EdgeError(f"the model takes {len(self._names)} inputs, not {len(arrays)}: {self._names}")
+            inputs = dict(zip(self._names, arrays, strict=True))
+        with self._lock:
+            runner, feeds = self._plans.prepare(inputs, stepping=False)
+            found = trimmed(self._bounded, runner.run(feeds))
+        return base.namedtupledict("Outputs", list(found))(*found.values())
 
 
 class Backend(base.Backend):

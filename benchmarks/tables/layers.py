@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from edge.bundle import Bundle
 from edge.device import Cost, Profile
+from edge.graph import spelled
 from edge.report import profile_json
-from edge.report.text import dimensions
 
 HEADINGS = (">Step", "Kernel", "Input", "Output", ">Cycles", ">Of the run", ">Of peak")
 
@@ -22,6 +22,6 @@ def worst(bundle: Bundle, cycles: Sequence[int], count: int) -> Iterator[tuple[o
     for index in sorted(range(len(steps)), key=lambda index: cycles[index] * (busy[index] - 1))[:count]:
         step, part = steps[index], cycles[index] / (sum(cycles) or 1)
         shapes = [
-            view and dimensions(view.shape).removeprefix("1x") for view in (*step.inputs, None)[:1] + step.outputs[:1]
+            view and spelled(view.shape).removeprefix("1x") for view in (*step.inputs, None)[:1] + step.outputs[:1]
         ]
         yield index, step.family, *shapes, cycles[index], f"{part:.0%}", f"{busy[index]:.0%}" if step.macs else None

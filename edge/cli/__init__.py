@@ -53,7 +53,7 @@ def _explained(error: Exception) -> EdgeError:
         running.verify,
         reports.profile,
         gpu.check_gpu,
-        devices.export,
+        building.export,
         devices.firmware,
         devices.flash,
         devices.status,

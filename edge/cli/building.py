@@ -1,4 +1,4 @@
-"""`edge targets` and `edge build`."""
+"""`edge targets`, `build` and `export`."""
 
 from pathlib import Path
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import edge
-from edge.cli.common import FILE, check_output, json_option, print_json, progress
+from edge.cli.common import FILE, bundle_argument, check_output, json_option, print_json, progress, target_option
 
 
 def _choice(*words: str) -> click.Choice[str]:
@@ -32,7 +32,7 @@ def targets(as_json: bool) -> None:
 
 @click.command()
 @click.argument("model", type=FILE)
-@click.option("-t", "--target", required=True, help="A name that `edge targets` lists, or a TOML file.")
+@target_option
 @click.option("-o", "--output", type=FILE, help="The bundle to write.  [default: the model's name with .edge]")
 @click.option(
     "--shape",
@@ -88,3 +88,16 @@ def build(model: Path, target: str, output: Path | None, **options: Any) -> None
     steps = len(bundle.programs[0].steps)
     sizes = f"{bundle.size:,} bytes, and needs {bundle.ram_bytes:,} bytes of RAM"
     click.echo(printable(f"{output}: {steps} step{'s' * (steps != 1)} for {bundle.target.name}; it is {sizes}"))
+
+
+@click.command()
+@bundle_argument
+@click.option("-o", "--output", metavar="DIR", type=FILE, required=True, help="The folder to write.")
+@click.option("--name", help="The prefix of the model's C names.  [default: the bundle's file name]")
+def export(path: Path, output: Path, name: str | None) -> None:
+    """Write a C library, its header and sources, an example and, for Linux, edge-run."""
+    from edge.bundle import load
+    from edge.export import export
+
+    prefix = export(load(path), output, name or path.stem)
+    click.echo(f"{output}: lib{prefix}.a and include/{prefix}_edge.h. Its README.md says how to build the example.")

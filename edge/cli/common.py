@@ -15,6 +15,7 @@ from edge.errors import EdgeError
 FILE = click.Path(path_type=Path)
 
 bundle_argument = click.argument("path", metavar="BUNDLE", type=FILE)
+target_option = click.option("-t", "--target", required=True, help="A name that `edge targets` lists, or a TOML file.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 device_option = click.option(
     "--device",

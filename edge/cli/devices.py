@@ -1,4 +1,4 @@
-"""`edge export`, `firmware`, `flash`, `status` and `sim`."""
+"""`edge firmware`, `flash`, `status` and `sim`."""
 
 from contextlib import ExitStack
 from functools import partial
@@ -6,23 +6,8 @@ from pathlib import Path
 
 import click
 
-from edge.cli.common import FILE, bundle_argument, check_output, json_option, print_json, progress
+from edge.cli.common import FILE, check_output, json_option, print_json, progress, target_option
 from edge.errors import EdgeError
-
-target_option = click.option("--target", required=True, help="A name that `edge targets` lists, or a TOML file.")
-
-
-@click.command()
-@bundle_argument
-@click.option("-o", "--output", metavar="DIR", type=FILE, required=True, help="The folder to write.")
-@click.option("--name", help="The prefix of the model's C names.  [default: the bundle's file name]")
-def export(path: Path, output: Path, name: str | None) -> None:
-    """Write a C library, its header and sources, an example and, for Linux, edge-run."""
-    from edge.bundle import load
-    from edge.export import export
-
-    prefix = export(load(path), output, name or path.stem)
-    click.echo(f"{output}: lib{prefix}.a and include/{prefix}_edge.h. Its README.md says how to build the example.")
 
 
 @click.command()

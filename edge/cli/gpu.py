@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import click
-import msgspec
 
 import edge
 from edge.cli.common import bundle_argument, json_option, print_json
@@ -25,6 +24,8 @@ def check_gpu(path: Path, as_json: bool, only: str | None) -> None:
     Oclgrind looks for races and stray accesses, and counts the work. Mesa's Mali compiler gives the cycles of one pass
     through each kernel, its occupancy and its spills.
     """
+    import msgspec
+
     from edge.report import table
     from edge.sim.gpu import mesa, oclgrind
 

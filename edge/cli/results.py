@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge.bundle import View
-from edge.graph import Array
-from edge.inputs.arrays import real, spelled
+from edge.graph import Array, spelled
+from edge.inputs.arrays import real
 from edge.report import printable, table
 
 if TYPE_CHECKING:

@@ -41,8 +41,9 @@ def run(
     import numpy as np
 
     from edge.cli import results
+    from edge.inputs.array_files import save
     from edge.inputs.labels import class_count, read_labels
-    from edge.inputs.samples import Reader, save
+    from edge.inputs.samples import Reader
 
     check_output(output, path, *map(Path, inputs))
     bundle = edge.load(path)

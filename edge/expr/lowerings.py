@@ -62,7 +62,7 @@ def reduce(b: Builder, kind: str, x: Tensor, axis: Axes, keepdims: bool) -> Tens
     else:
         dtype = sum_dtype(x.dtype) if kind in ("sum", "prod") else x.dtype
         found = b.reduce(kind, axes, x, term=lambda x: x.cast(dtype))
-    return found if keepdims else b.reshape(found, [n for place, n in enumerate(x.shape) if place not in axes])
+    return found if keepdims else movement.without(b, found, axes)
 
 
 def reshape(b: Builder, x: Tensor, shape: Any) -> Tensor:

@@ -15,10 +15,10 @@ from edge.expr import lowerings
 from edge.expr.executor import current
 from edge.expr.lowerings import Axes
 from edge.expr.nodes import Input, Operation, Value, resolve
-from edge.graph import Array, Builder, DType, Expr, Shape, Tensor
+from edge.graph import Array, Builder, DType, Expr, Shape, Tensor, spelled
 from edge.graph.expr import call
 from edge.importers.lowering import scalar
-from edge.inputs.arrays import as_array, spelled, typed
+from edge.inputs.arrays import as_array, typed
 
 
 def _unary(name: str, function: Callable[[Expr], Expr]) -> Callable[[Var], Var]:

@@ -211,6 +211,10 @@ class Tensor:
         return replace(self, buffer=home.buffer, strides=tuple(strides), offset=offset)
 
 
+def spelled(shape: Sequence[int | str]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
 def dense_strides(shape: Sequence[int]) -> Shape:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from edge.errors import EdgeError, UnsupportedError
-from edge.graph import Builder, DType, Quant, Shape, State, Tensor
+from edge.graph import Builder, DType, Quant, Shape, State, Tensor, spelled
 from edge.graph.expr import read
 from edge.graph.limits import check_size
 from edge.graph.ops import Map, Node
@@ -67,8 +67,8 @@ def bind_outputs(b: Builder, outputs: Mapping[str, Tensor], states: Mapping[str,
         current, following = b.graph.inputs.pop(name), b.graph.outputs.pop(out)
         if (current.shape, current.dtype) != (following.shape, following.dtype):
             raise EdgeError(
-                f"--state {out}={name}: the output is {following.dtype} {_text(following.shape)} but the input is "
-                f"{current.dtype} {_text(current.shape)}. Pair tensors of one type and shape."
+                f"--state {out}={name}: the output is {following.dtype} {spelled(following.shape)} but the input is "
+                f"{current.dtype} {spelled(current.shape)}. Pair tensors of one type and shape."
             )
         if following.quant != current.quant:
             source, following = following, Tensor.new(out, current.shape, current.dtype, current.quant)
@@ -89,7 +89,7 @@ def _require_fit(declared: Input, shape: Shape) -> None:
     fixed = all(isinstance(n, str) or n == m for n, m in zip(declared.shape, shape, strict=False))
     if len(shape) != len(declared.shape) or not fixed or min(shape, default=0) < 0:
         raise EdgeError(
-            f"input {declared.name!r} is {_text(declared.shape)} in the model, so it cannot be {_text(shape)}. "
+            f"input {declared.name!r} is {spelled(declared.shape)} in the model, so it cannot be {spelled(shape)}. "
             "Only its free dimensions can be chosen."
         )
 
@@ -114,14 +114,10 @@ def _ask_for_shape(declared: Input, known: Sequence[int | str]) -> str:
         return f"input {declared.name!r} has no shape: add --shape {shlex.quote(declared.name)}=SIZExSIZEx..."
     letters = iter("HW" if sum(isinstance(n, str) for n in known) == 2 and len(known) == 4 else "NMKLPQRSTUVWABCD")
     pattern = [n if isinstance(n, int) else next(letters, "Z") for n in known]
-    option = shlex.quote(f"{declared.name}={_text(pattern)}")
+    option = shlex.quote(f"{declared.name}={spelled(pattern)}")
     free = " and ".join(n for n in pattern if isinstance(n, str))
     return f"input {declared.name!r} has free dimensions: add --shape {option}, with your own number for {free}"
 
 
 def _is_named(size: int | str) -> bool:
     return isinstance(size, str) and size != "?"
-
-
-def _text(shape: Sequence[int | str]) -> str:
-    return "x".join(map(str, shape)) or "a scalar"

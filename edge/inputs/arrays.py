@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.bundle import View
 from edge.errors import EdgeError
-from edge.graph import Array, DType, Shape
+from edge.graph import Array, DType, Shape, spelled
 
 Feeds = dict[str, Array]
 
@@ -22,10 +22,6 @@ class Slot(Protocol):
 
 
 Signature = Mapping[str, Slot]
-
-
-def spelled(shape: Sequence[int | None]) -> str:
-    return "x".join("?" if n is None else str(n) for n in shape) or "scalar"
 
 
 def check_names(given: Collection[str], wanted: Collection[str]) -> None:

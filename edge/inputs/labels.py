@@ -9,8 +9,8 @@ import numpy as np
 from edge import files
 from edge.errors import EdgeError
 from edge.graph import Array
+from edge.inputs.array_files import read_array
 from edge.inputs.arrays import Signature, as_array
-from edge.inputs.samples import read_array
 
 SEPARATORS = " \t,;"
 ROW = re.compile(r'(?:"?(.{1,1000}?)"?[,;\s]+)?"?(\d+(?:\.\d*)?(?:[eE][+-]?\d+)?)"?')

@@ -1,23 +1,17 @@
 """Reads input files: one sample for a run, or a data set of them for calibration and verification."""
 
-import io
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
-
-import numpy as np
 
 from edge import files
 from edge.bundle import Bundle
 from edge.errors import EdgeError
 from edge.graph import Array
+from edge.inputs.array_files import read_archive, read_array
 from edge.inputs.arrays import Feeds, Signature, check_names, conform, fits
 from edge.options import Notes, Picture
 
@@ -86,7 +80,7 @@ class Reader:
                 raise EdgeError(f"{file}: {error}") from None
 
     def _file(self, path: Path) -> Feeds:
-        if path.suffix.lower() == ".npz" and not (len(self.inputs) == len(arrays := _read_archive(path)) == 1):
+        if path.suffix.lower() == ".npz" and not (len(self.inputs) == len(arrays := read_archive(path)) == 1):
             return arrays
         if self.picture and path.suffix.lower() not in (".npy", ".npz"):
             return {self.picture.name: self._single(path, self.picture.name)}
@@ -99,7 +93,7 @@ class Reader:
             return read_array(path)
         if path.suffix.lower() != ".npz":
             return self._pixels(path, name)
-        arrays = _read_archive(path)
+        arrays = read_archive(path)
         if name not in arrays and len(arrays) != 1:
             raise EdgeError(f"{path} has no array named {name!r}, only: {', '.join(arrays)}")
         return arrays[name] if name in arrays else arrays.popitem()[1]
@@ -126,39 +120,6 @@ def _unstack(feeds: Feeds) -> Iterator[Feeds]:
         raise EdgeError(f"each array needs the same number of entries along its first axis, at least one, but {found}")
     for index in range(max(lengths.values())):
         yield {name: array[index, ...] for name, array in feeds.items()}
-
-
-def save(path: Path, arrays: Feeds) -> None:
-    """An .npy of a single array, or else an .npz. numpy.savez cannot take every name."""
-    contents = io.BytesIO()
-    if path.suffix == ".npy":
-        np.save(contents, next(iter(arrays.values())))
-    else:
-        with zipfile.ZipFile(contents, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array)
-    files.write(path, contents.getbuffer())
-
-
-def read_array(path: Path) -> Array:
-    with _reading(path):
-        return np.asarray(np.lib.format.open_memmap(path, "r"))
-
-
-def _read_archive(path: Path) -> Feeds:
-    with _reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        return {name: np.asarray(array) for name, array in archive.items()}
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise EdgeError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, EOFError, MemoryError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-        raise EdgeError(f"{path} does not hold numeric arrays ({error}). Save it with numpy.save or savez.") from None
 
 
 def _files(folder: Path) -> list[Path]:

@@ -6,8 +6,9 @@ from dataclasses import asdict
 from typing import Any
 
 from edge.bundle import Bundle, Program, Step, View
+from edge.graph import spelled
 from edge.plan.program import CPU, live_at_peak
-from edge.report.text import dimensions, printable, table
+from edge.report.text import printable, table
 
 Json = dict[str, Any]
 LISTED_AT_PEAK = 12
@@ -159,4 +160,4 @@ def _program_text(program: Json) -> list[str]:
 
 
 def _type(tensor: Json) -> str:
-    return f"{tensor['dtype']} {dimensions(tensor['shape'])}"
+    return f"{tensor['dtype']} {spelled(tensor['shape'])}"

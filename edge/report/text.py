@@ -29,10 +29,6 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.2f} {unit}"
 
 
-def dimensions(shape: Sequence[int]) -> str:
-    return "x".join(map(str, shape)) or "scalar"
-
-
 def _cell(value: object, widest: int) -> str:
     text = "" if value is None else f"{value:,}" if isinstance(value, int) else printable(str(value))
     return text if len(text) <= widest else f"{text[: widest // 2 - 2]}...{text[1 - widest // 2 :]}"

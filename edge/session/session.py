@@ -1,10 +1,13 @@
 """An open model."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,9 +17,12 @@ from edge.errors import EdgeError
 from edge.files import PathLike
 from edge.graph import Array
 from edge.inputs.arrays import Feeds, seeded
-from edge.pipeline import Progress
-from edge.session.plans import Fixed, Replanning
+from edge.session.fixed import Fixed
 from edge.session.stepping import Callback, record
+
+if TYPE_CHECKING:
+    from edge.pipeline import Progress
+    from edge.session.replanning import Replanning
 
 
 class Session:
@@ -32,11 +38,18 @@ class Session:
         if isinstance(model, Bundle) or Path(model).suffix == ".edge":
             if options:
                 raise EdgeError(f"a bundle is already built; give {', '.join(options)} to edge.build")
-            self._plans = Fixed(model if isinstance(model, Bundle) else load(model), device, progress)
+            self._plans = Fixed(
+                model if isinstance(model, Bundle) else load(model), device, partial(progress, "uploading")
+            )
         elif device != "sim":
             raise EdgeError("a board runs bundles. Give the session one that edge.build made for the board's target.")
         else:
-            self._plans = Replanning(Path(model), options.pop("target", "host"), options, progress)
+            from edge import importers, pipeline  # running a bundle needs no compiler
+            from edge.session.replanning import Replanning
+
+            self._plans = Replanning(
+                pipeline.file_source(model), importers.describe(model), progress=progress, **options
+            )
         self._lock = threading.RLock()
         self._busy = False
         self._ready: Runner | None = None  # takes inputs like the last ones with no more ado
@@ -142,7 +155,7 @@ class Session:
         if self._plans and self._plans.runner:
             return self._plans.runner
         with self._using() as plans:
-            assert isinstance(plans, Replanning)
+            assert not isinstance(plans, Fixed)
             return plans.declared_shapes()
 
     def _lend(self, runner: Runner) -> NativeRunner:

@@ -10,8 +10,8 @@ from edge.bundle import Bundle
 from edge.device import Runner
 from edge.errors import CheckError, EdgeError
 from edge.files import PathLike
-from edge.graph import Graph, ops
-from edge.inputs.arrays import Feeds, conform, real, seeded, spelled
+from edge.graph import Graph, ops, spelled
+from edge.inputs.arrays import Feeds, conform, real, seeded
 from edge.inputs.labels import Truth, class_count
 from edge.inputs.samples import Data, Reader
 from edge.options import Notes, Options

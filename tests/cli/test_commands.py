@@ -128,9 +128,9 @@ def test_commands_import_only_what_they_need(built, digits):
         line = [sys.executable, "-X", "importtime", "-m", "edge", *arguments]
         home = {"PYTHONPATH": str(Path(edge.__file__).parents[1])}
         log = subprocess.run(line, capture_output=True, text=True, check=True, env=os.environ | home).stderr
-        return {row.rpartition("|")[2].strip().partition(".")[0] for row in log.splitlines()}
+        return {row.rpartition("|")[2].strip() for row in log.splitlines()}
 
     assert "numpy" not in imported("--help")
     assert not imported("inspect", "digits.edge") & {"tvm", "onnx", "cffi", "elftools", "PIL"}
-    assert not imported("run", "digits.edge", "-i", "seven.npy") & {"tvm", "onnx"}
+    assert not imported("run", "digits.edge", "-i", "seven.npy") & {"tvm", "onnx", "edge.kernels"}
     assert "tvm" not in imported("build", digits, "--target", "host", "--threads", "1")  # its kernels are cached

@@ -11,7 +11,7 @@ import numpy as np
 from edge.graph import Builder, Expr, Tensor, ops
 from edge.graph.expr import call, select
 from edge.graph.tensor import dense_strides
-from edge.importers.lowering.movement import move_axis, pad_constant, pick, positions, regroup
+from edge.importers.lowering.movement import along, move_axis, pad_constant, pick, positions, regroup
 from edge.importers.lowering.scalar import is_nan
 
 Joining = Literal["set", "add", "mul", "max", "min"]
@@ -86,6 +86,16 @@ def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, kind: Jo
     if depth:
         rows = flat_index(b, _columns(b, indices), x.shape[:depth], outside=-1)
     return b.reshape(scatter_rows(b, regroup(b, x, 0, depth, [prod(x.shape[:depth])]), rows, updates, kind), x.shape)
+
+
+def reverse_sequence(b: Builder, x: Tensor, lengths: Tensor, batch_axis: int, time_axis: int) -> Tensor:
+    """Reverses the first `lengths` places of each sequence."""
+    order = [batch_axis, time_axis, *(axis for axis in range(x.rank) if axis not in (batch_axis, time_axis))]
+    lines = x.transpose(order)
+    plane, ends = lines.shape[:2], along(b, b.cast(lengths, "int32"), 0, 2)
+    times = b.map(lambda time, end: select(time < end, end - 1 - time, time), positions(plane, 1), ends)
+    found = b.gather(regroup(b, lines, 0, 2, [prod(plane)]), flat_index(b, [positions(plane, 0), times], plane), 0)
+    return found.transpose([order.index(axis) for axis in range(x.rank)])
 
 
 def top_k(b: Builder, x: Tensor, count: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
 """Ops that only move data: views where strides can say it, and otherwise one copy."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Literal
@@ -13,6 +13,12 @@ from edge.graph.limits import check_size
 PadMode = Literal["reflect", "symmetric", "edge", "wrap"]
 
 
+def axis_of(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ValueError(f"a tensor of rank {rank} has no axis {axis}")
+    return axis % rank
+
+
 def move_axis(x: Tensor, source: int, destination: int) -> Tensor:
     order = [axis for axis in range(x.rank) if axis != source % x.rank]
     order.insert(destination % x.rank, source % x.rank)
@@ -22,6 +28,11 @@ def move_axis(x: Tensor, source: int, destination: int) -> Tensor:
 def regroup(b: Builder, x: Tensor, start: int, stop: int, sizes: Sequence[int]) -> Tensor:
     """Reshapes the axes from `start` up to `stop`, and leaves the others."""
     return b.reshape(x, (*x.shape[:start], *sizes, *x.shape[stop:]))
+
+
+def without(b: Builder, x: Tensor, axes: Container[int]) -> Tensor:
+    """Drops axes of length 1."""
+    return b.reshape(x, [n for axis, n in enumerate(x.shape) if axis not in axes])
 
 
 def along(b: Builder, x: Tensor, axis: int, rank: int) -> Tensor:

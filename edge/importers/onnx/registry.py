@@ -104,12 +104,6 @@ def known(b: Builder, x: Tensor, what: str) -> np.typing.NDArray[Any]:
     return b.real(x).data if x.size else np.empty(x.shape, x.real_dtype)
 
 
-def axis_of(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise ValueError(f"a tensor of rank {rank} has no axis {axis}")
-    return axis % rank
-
-
 def _wanted(parameter: inspect.Parameter) -> Any:
     """The annotation, without `| None`."""
     wanted = parameter.annotation

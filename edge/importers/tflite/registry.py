@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from edge.errors import UnsupportedError
 from edge.graph import Builder, Expr, Tensor
 from edge.graph.expr import call
+from edge.importers.lowering import movement
 from edge.importers.lowering.scalar import relu
 from edge.importers.tflite.schema import Operator, Options, Slot
 
@@ -92,6 +93,4 @@ def known(x: Tensor, what: str) -> Any:
 
 def axis_of(axis: int | Tensor, rank: int) -> int:
     (number,) = known(axis, "axis") if isinstance(axis, Tensor) else [axis]
-    if not -rank <= number < rank:
-        raise ValueError(f"a tensor of rank {rank} has no axis {number}")
-    return int(number % rank)
+    return movement.axis_of(int(number), rank)

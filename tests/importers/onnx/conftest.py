@@ -8,7 +8,7 @@ from tests.importers.onnx.models import graph_of, standard
 
 def by_meaning(model, feeds):
     graph = graph_of(model)
-    return list(onnx_backend.trimmed(graph, meaning.run(passes.lower(graph), feeds)).values())
+    return list(onnx_backend.trimmed(graph.bounded, meaning.run(passes.lower(graph), feeds)).values())
 
 
 def by_kernels(model, feeds):

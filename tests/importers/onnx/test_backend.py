@@ -21,7 +21,7 @@ def by_meaning(case):
     while True:
         try:
             graph = graph_of(case.model, {name: x.shape for name, x in feeds.items()}, consts)
-            return list(onnx_backend.trimmed(graph, meaning.run(passes.lower(graph), feeds)).values())
+            return list(onnx_backend.trimmed(graph.bounded, meaning.run(passes.lower(graph), feeds)).values())
         except ValuesNeededError as error:
             consts |= {name: feeds[name] for name in error.inputs}
 

@@ -7,10 +7,10 @@ from edge.errors import UnsupportedError
 from edge.graph import Builder, Tensor, limits
 from edge.importers.lowering import control
 from edge.importers.lowering.indexing import scatter_rows
-from edge.importers.lowering.movement import flip, move_axis, stack
+from edge.importers.lowering.movement import axis_of, flip, move_axis, stack
 from edge.importers.onnx.bounded import first
 from edge.importers.onnx.protos import Body
-from edge.importers.onnx.registry import Ints, NotConstantError, axis_of, op
+from edge.importers.onnx.registry import Ints, NotConstantError, op
 from edge.importers.onnx.scope import BlockedError, Scope
 
 UNROLLED_TRIPS = 16

@@ -10,11 +10,11 @@ from edge.errors import UnsupportedError
 from edge.graph import Builder, Expr, Tensor
 from edge.graph.expr import call, select
 from edge.importers.lowering import indexing, sampling, windows
-from edge.importers.lowering.movement import move_axis, pick, positions, regroup
+from edge.importers.lowering.movement import axis_of, move_axis, pick, positions, regroup
 from edge.importers.lowering.resize import Coordinates, Method, Rounding, Sampling, resize
 from edge.importers.lowering.statistics import mean
 from edge.importers.onnx.ops.convolution import channels_first, channels_last, slides_of
-from edge.importers.onnx.registry import Floats, Ints, axis_of, op
+from edge.importers.onnx.registry import Floats, Ints, op
 
 
 @op("Resize")

@@ -13,10 +13,10 @@ from edge.graph import Builder, Expr, Tensor
 from edge.graph.expr import call, select
 from edge.graph.tensor import dense_strides
 from edge.importers.lowering import detection, indexing, scalar
-from edge.importers.lowering.movement import along, pad_constant, positions, regroup, stack, take
+from edge.importers.lowering.movement import along, axis_of, pad_constant, positions, regroup, stack, take
 from edge.importers.onnx import protos
 from edge.importers.onnx.bounded import Bounded, first
-from edge.importers.onnx.registry import axis_of, known, op
+from edge.importers.onnx.registry import known, op
 
 Reduction = Literal["none", "add", "mul", "max", "min"]
 CLAMPED = "At run time, an index out of range is clamped"
@@ -79,10 +79,7 @@ def tensor_scatter(
 
 @op("ReverseSequence")
 def reverse_sequence(b: Builder, x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
-    times, ends = positions(x.shape[:2], time_axis, "int64"), along(b, lengths, batch_axis, 2)
-    sources = b.map(lambda time, end: select(time < end, end - 1 - time, time), times, ends)
-    places = [sources if axis == time_axis else positions(x.shape[:2], axis) for axis in range(2)]
-    return b.gather(regroup(b, x, 0, 2, [prod(x.shape[:2])]), indexing.flat_index(b, places, x.shape[:2]), 0)
+    return indexing.reverse_sequence(b, x, lengths, axis_of(batch_axis, 2), axis_of(time_axis, 2))
 
 
 @op("TopK")

@@ -5,7 +5,7 @@ from math import prod
 from typing import Literal
 
 from edge.graph import Builder, Expr, Tensor
-from edge.importers.lowering.movement import move_axis, regroup
+from edge.importers.lowering.movement import move_axis, regroup, without
 from edge.importers.lowering.statistics import wide_matmul
 from edge.importers.onnx.registry import op
 
@@ -99,8 +99,7 @@ def _diagonal(x: Tensor, labels: str) -> tuple[Tensor, str]:
 
 def _summed(b: Builder, x: Tensor, labels: str, needed: str) -> tuple[Tensor, str]:
     gone = [axis for axis, label in enumerate(labels) if label not in needed]
-    shape = [n for axis, n in enumerate(x.shape) if axis not in gone]
-    return b.reshape(b.reduce("sum", gone, x), shape) if gone else x, "".join(filter(needed.__contains__, labels))
+    return without(b, b.reduce("sum", gone, x), gone) if gone else x, "".join(filter(needed.__contains__, labels))
 
 
 def _contract(b: Builder, x: Tensor, ours: str, y: Tensor, theirs: str, needed: str) -> tuple[Tensor, str]:

@@ -6,9 +6,9 @@ from typing import Literal
 from edge.graph import Builder, Expr, Slide, Tensor
 from edge.graph.expr import call
 from edge.importers.lowering import statistics, windows
-from edge.importers.lowering.movement import along, move_axis, regroup
+from edge.importers.lowering.movement import along, axis_of, move_axis, regroup
 from edge.importers.lowering.statistics import in_float32, widened
-from edge.importers.onnx.registry import axis_of, op
+from edge.importers.onnx.registry import op
 
 
 def _per_channel(b: Builder, values: Tensor, x: Tensor) -> Tensor:

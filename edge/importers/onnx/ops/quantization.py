@@ -4,10 +4,10 @@ import numpy as np
 
 from edge.graph import Builder, Expr, Quant, Tensor
 from edge.graph.expr import call, select
-from edge.importers.lowering.movement import along, tile
+from edge.importers.lowering.movement import along, axis_of, tile
 from edge.importers.lowering.scalar import is_nan
 from edge.importers.onnx import protos
-from edge.importers.onnx.registry import axis_of, op
+from edge.importers.onnx.registry import op
 
 
 def _spread(b: Builder, values: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:

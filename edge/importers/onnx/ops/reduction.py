@@ -7,9 +7,9 @@ from math import prod
 from edge.graph import Builder, Expr, Tensor
 from edge.graph.expr import call
 from edge.importers.lowering import statistics
-from edge.importers.lowering.movement import flip, positions
+from edge.importers.lowering.movement import axis_of, flip, positions, without
 from edge.importers.lowering.statistics import in_float32, widened
-from edge.importers.onnx.registry import Ints, axis_of, op
+from edge.importers.onnx.registry import Ints, op
 
 Reducer = Callable[[Builder, Tensor, Ints], Tensor]
 
@@ -36,16 +36,12 @@ REDUCERS: dict[str, Reducer] = {
 }
 
 
-def _without(b: Builder, x: Tensor, axes: Ints) -> Tensor:
-    return b.reshape(x, [n for axis, n in enumerate(x.shape) if axis not in axes])
-
-
 def _reduce(
     reducer: Reducer, b: Builder, x: Tensor, axes: Ints = (), *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Tensor:
     axes = sorted({axis_of(axis, x.rank) for axis in axes}) if axes or noop_with_empty_axes else range(x.rank)
     folded = reducer(b, x, axes)
-    return folded if keepdims else _without(b, folded, axes)
+    return folded if keepdims else without(b, folded, axes)
 
 
 def _arg(kind: str, b: Builder, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
@@ -54,7 +50,7 @@ def _arg(kind: str, b: Builder, x: Tensor, *, axis: int = 0, keepdims: int = 1, 
         index = b.map(lambda index: x.shape[axis] - 1 - index, b.reduce(kind, [axis], flip(x, [axis])))
     else:
         index = b.reduce(kind, [axis], x)
-    return b.cast(index if keepdims else _without(b, index, [axis]), "int64")
+    return b.cast(index if keepdims else without(b, index, [axis]), "int64")
 
 
 def _hardmax(b: Builder, x: Tensor, axis: int) -> Tensor:

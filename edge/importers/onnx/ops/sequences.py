@@ -4,7 +4,8 @@ from typing import Any
 
 from edge.graph import Builder, Tensor, limits
 from edge.importers.lowering import movement
-from edge.importers.onnx.registry import Ints, axis_of, known, op
+from edge.importers.lowering.movement import axis_of
+from edge.importers.onnx.registry import Ints, known, op
 
 NOTE = "Within the model only, at places known at build time"
 

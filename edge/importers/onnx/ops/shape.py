@@ -7,9 +7,10 @@ import numpy as np
 
 from edge.graph import Builder, Tensor
 from edge.importers.lowering import movement
+from edge.importers.lowering.movement import axis_of
 from edge.importers.onnx.bounded import Bounded
 from edge.importers.onnx.ops.convolution import channels_first, channels_last
-from edge.importers.onnx.registry import Floats, Ints, axis_of, op
+from edge.importers.onnx.registry import Floats, Ints, op
 from edge.importers.onnx.scope import Scope
 from edge.sizes import ceil_div
 
@@ -80,7 +81,7 @@ def flatten(b: Builder, x: Tensor, *, axis: int = 1) -> Tensor:
 @op("Squeeze")
 def squeeze(b: Builder, x: Tensor, axes: Ints = ()) -> Tensor:
     gone = [axis_of(axis, x.rank) for axis in axes] or [axis for axis, n in enumerate(x.shape) if n == 1]
-    return b.reshape(x, [n for axis, n in enumerate(x.shape) if axis not in gone])
+    return movement.without(b, x, gone)
 
 
 @op("Unsqueeze")

@@ -6,8 +6,8 @@ from edge.errors import UnsupportedError
 from edge.graph import Array, Builder, Expr, Slide, Tensor
 from edge.graph.limits import check_size
 from edge.importers.lowering import windows
-from edge.importers.lowering.movement import move_axis, regroup
-from edge.importers.onnx.registry import axis_of, op
+from edge.importers.lowering.movement import axis_of, move_axis, regroup
+from edge.importers.onnx.registry import op
 
 NOTE = "A dense product, so the work grows with the square of the length"
 

@@ -3,7 +3,7 @@
 from edge.graph import Tensor
 from edge.graph.expr import call, select
 from edge.importers.lowering import indexing
-from edge.importers.lowering.movement import along, pick, positions, regroup, stack, take
+from edge.importers.lowering.movement import pick, positions, regroup, stack, take
 from edge.importers.tflite.registry import Call, axis_of, known, op
 
 
@@ -83,10 +83,8 @@ def _cumsum(op: Call, x: Tensor, axis: Tensor) -> Tensor:
 
 @op("REVERSE_SEQUENCE")
 def _reverse_sequence(op: Call, x: Tensor, lengths: Tensor) -> Tensor:
-    b, axis = op.b, axis_of(op.options["SeqDim"], x.rank)
-    lengths = along(b, b.cast(lengths, "int32"), axis_of(op.options["BatchDim"], x.rank), x.rank)
-    places = b.map(lambda i, n: select(i < n, n - 1 - i, i), positions(x.shape, axis), lengths)
-    return indexing.gather_elements(b, x, places.broadcast(x.shape), axis)
+    batch_axis, time_axis = (axis_of(op.options[name], x.rank) for name in ("BatchDim", "SeqDim"))
+    return indexing.reverse_sequence(op.b, x, lengths, batch_axis, time_axis)
 
 
 @op("MATRIX_DIAG", "MATRIX_SET_DIAG")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import prod
 
 import numpy as np
 
@@ -10,10 +9,9 @@ from edge.errors import UnsupportedError
 from edge.graph import Quant, Slide, Tensor
 from edge.graph.expr import call
 from edge.importers.lowering import statistics, windows
-from edge.importers.lowering.movement import move_axis
+from edge.importers.lowering.movement import move_axis, without
 from edge.importers.lowering.recurrent import dense
 from edge.importers.lowering.resize import Sampling, resize
-from edge.importers.lowering.scalar import power
 from edge.importers.tflite.registry import Call, axis_of, known, op
 
 SAME = 0
@@ -142,10 +140,9 @@ def _l2_normalization(op: Call, x: Tensor) -> Tensor:
 
 @op("LOCAL_RESPONSE_NORMALIZATION")
 def _local_response_normalization(op: Call, x: Tensor) -> Tensor:
-    b, options, radius = op.b, op.options, min(op.options["Radius"], x.shape[-1])
-    squares = b.reshape(b.map(lambda x: x * x, x), (1, prod(x.shape[:-1]), x.shape[-1], 1))
-    near = b.reshape(b.pool("sum", squares, Slide(), Slide(2 * radius + 1, before=radius, after=radius)), x.shape)
-    return b.map(lambda x, near: x * power(near * options["Alpha"] + options["Bias"], -options["Beta"]), x, near)
+    radius = min(op.options["Radius"], x.shape[-1])
+    window = Slide(2 * radius + 1, before=radius, after=radius)
+    return windows.local_response_norm(op.b, x, window, *(op.options[name] for name in ("Bias", "Alpha", "Beta")))
 
 
 REDUCTIONS = {"SUM": "sum", "REDUCE_PROD": "prod", "REDUCE_MAX": "max", "REDUCE_MIN": "min"}
@@ -157,11 +154,11 @@ def _reduce(op: Call, x: Tensor, axes: Tensor) -> Tensor:
     folded = sorted({axis_of(axis, x.rank) for axis in known(axes, "axes")}) if x.rank else []
     kind = REDUCTIONS.get(op.operator.kind)
     y = op.b.reduce(kind, folded, x) if kind else statistics.mean(op.b, x, folded)
-    return y if op.options["KeepDims"] else op.b.reshape(y, [n for axis, n in enumerate(x.shape) if axis not in folded])
+    return y if op.options["KeepDims"] else without(op.b, y, folded)
 
 
 @op("ARG_MAX", "ARG_MIN")
 def _arg(op: Call, x: Tensor, axis: Tensor) -> Tensor:
     along = axis_of(axis, x.rank)
     places = op.b.reduce("argmax" if op.operator.kind == "ARG_MAX" else "argmin", [along], x)
-    return op.b.reshape(places, x.shape[:along] + x.shape[along + 1 :])
+    return without(op.b, places, [along])

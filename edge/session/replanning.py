@@ -1,14 +1,13 @@
-"""Where a session gets the program for a run: from its bundle, or by compiling its model file."""
+"""The plans of a session on a model, which are compiled as they are needed."""
 
-from collections.abc import Mapping
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from edge import importers, pipeline
-from edge.bundle import Bundle
+from edge import pipeline
 from edge.device import Runner
 from edge.errors import EdgeError, ValuesNeededError
+from edge.files import PathLike
+from edge.importers.interface import Input
 from edge.inputs.arrays import Feeds, check_names, conform, typed
 from edge.options import parse
 from edge.session.library import Library, Shelf
@@ -17,50 +16,32 @@ from edge.sim import open_runner
 MAX_PLANS = 8
 
 
-class Fixed:
-    """A bundle, with a program for each of its shapes."""
-
-    def __init__(self, bundle: Bundle, device: str, progress: pipeline.Progress) -> None:
-        self.runner: Runner | None = open_runner(bundle, device, progress=partial(progress, "uploading"))
-        self._signatures = [program.inputs for program in bundle.programs]
-
-    def prepare(self, inputs: Mapping[str, Any], stepping: bool) -> tuple[Runner, Feeds]:
-        assert self.runner
-        index, feeds = conform(self._signatures, inputs)
-        if self.runner.program is not self.runner.bundle.programs[index]:
-            self.runner.select(index)
-        return self.runner, feeds
-
-    def free(self) -> None:
-        pass
-
-    def close(self) -> None:
-        if self.runner:
-            self.runner.close()
-
-
 class Replanning:
-    """A model file. It is compiled for each new set of shapes, and of the inputs whose content decides a shape."""
+    """Compiles for each new set of shapes, and of the inputs whose content decides a shape."""
 
-    def __init__(self, model: Path, target: str, options: Mapping[str, Any], progress: pipeline.Progress) -> None:
+    def __init__(
+        self, source: pipeline.Source, declared: Iterable[Input], target: PathLike = "host", **options: Any
+    ) -> None:
         self.runner: Runner | None = None
         self._shelf = Shelf()
-        self._model, self._target, self._options = model, target, {**options, "progress": progress}
-        self._parsed = parsed = parse(options)
+        self._source, self._target, self._options = source, target, options
+        self._parsed = parsed = parse(
+            {key: value for key, value in options.items() if key not in ("progress", "report")}
+        )
         bound = {*parsed.const, *parsed.state.values()}
-        self.declared = {each.name: each for each in importers.describe(model) if each.name not in bound}
+        self._declared = {each.name: each for each in declared if each.name not in bound}
         self._picture = parsed.image.name if parsed.image else None  # its pixels have one shape
         self._deciding: list[str] = []
         self._runners: dict[object, tuple[Runner, Library]] = {}  # the least recently used first
 
     def prepare(self, inputs: Mapping[str, Any], stepping: bool) -> tuple[Runner, Feeds]:
-        check_names(inputs, self.declared)
+        check_names(inputs, self._declared)
         picture = self._picture
-        feeds = {n: x if n == picture else typed(n, x, self.declared[n].dtype) for n, x in inputs.items()}
-        for name, each in self.declared.items():
+        feeds = {n: x if n == picture else typed(n, x, self._declared[n].dtype) for n, x in inputs.items()}
+        for name, each in self._declared.items():
             if name != picture and each.shape is not None and feeds[name].ndim + 1 == len(each.shape):
                 feeds[name] = feeds[name][None]
-        shapes = {name: feeds[name].shape for name in self.declared if name != picture}
+        shapes = {name: feeds[name].shape for name in self._declared if name != picture}
         while True:
             key = stepping, *shapes.values(), *(feeds[name].tobytes() for name in self._deciding)
             try:
@@ -94,8 +75,8 @@ class Replanning:
             "const": self._parsed.const | {name: feeds[name] for name in self._deciding},
             "depth_first": self._parsed.depth_first and not stepping,
         }
-        source, library = pipeline.file_source(self._model), Library(self._shelf)
-        bundle = pipeline.build(source, self._target, library=library, **{**self._options, **own})
+        library = Library(self._shelf)
+        bundle = pipeline.build(self._source, self._target, library=library, **{**self._options, **own})
         return open_runner(bundle), library
 
     def _switch(self, runner: Runner) -> None:
