@@ -60,10 +60,9 @@ def _without_idle_taps(x: Tensor, weights: Tensor, slides: Sequence[Slide]) -> t
     shorter = []
     for axis, slide in enumerate(slides, 1):
         travel, step = max(slide.positions(x.shape[axis]) - 1, 0) * slide.stride, slide.dilation
-        early = min(max(slide.before - travel, 0) // step, slide.size - 1)
-        late = min(
-            max(slide.span - slide.before - x.shape[axis], 0) // step, slide.size - 1 - early, slide.after // step
-        )
+        ahead, beyond = max(slide.before - travel, 0), max(slide.span - slide.before - x.shape[axis], 0)
+        early = min(ceil_div(ahead, step), slide.before // step, slide.size - 1)
+        late = min(ceil_div(beyond, step), slide.after // step, slide.size - 1 - early)
         weights = weights.slice(axis, early, slide.size - late)
         shorter.append(
             Slide(weights.shape[axis], slide.stride, step, slide.before - early * step, slide.after - late * step)

@@ -34,7 +34,7 @@ def test_convolution(agrees, rng, seed):
 def test_windows_larger_than_the_input(agrees, rng, seed):
     rank = some(rng, 1, 2, 3)
     feeds, constants = {"x": floats(rng, 1, 2, *rng.integers(1, 4, rank))}, {"w": floats(rng, 3, 2, *[5] * rank)}
-    dilations = rng.integers(1, 3, rank)
+    dilations = rng.integers(1, 5, rank)
     pads = np.tile(2 * dilations, 2) + rng.integers(0, 2, 2 * rank)
     model = make(
         node("Conv", "x, w", pads=pads, dilations=dilations, strides=rng.integers(1, 3, rank)), feeds, constants
@@ -42,10 +42,12 @@ def test_windows_larger_than_the_input(agrees, rng, seed):
     agrees(model, feeds)
 
 
-def test_taps_that_meet_only_padding_cost_nothing(rng):
-    feeds = {"x": floats(rng, 1, 1, 2, 9)}
-    model = make(node("Conv", "x, w", pads=[2] * 4), feeds, {"w": floats(rng, 1, 1, 5, 5)})
-    assert sum(each.macs for each in graph_of(model).nodes) == 2 * 9 * 3 * 5
+@pytest.mark.parametrize(("dilation", "taps"), [(1, 3 * 5), (5, 1 * 3), (12, 1)])
+def test_taps_that_meet_only_padding_cost_nothing(agrees, rng, dilation, taps):
+    feeds, geometry = {"x": floats(rng, 1, 1, 2, 9)}, {"pads": [2 * dilation] * 4, "dilations": [dilation] * 2}
+    model = make(node("Conv", "x, w", **geometry), feeds, {"w": floats(rng, 1, 1, 5, 5)})
+    agrees(model, feeds)
+    assert sum(each.macs for each in graph_of(model).nodes) == 2 * 9 * taps
 
 
 @pytest.mark.parametrize("seed", range(24))
