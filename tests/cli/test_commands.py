@@ -132,5 +132,5 @@ def test_commands_import_only_what_they_need(built, digits):
 
     assert "numpy" not in imported("--help")
     assert not imported("inspect", "digits.edge") & {"tvm", "onnx", "cffi", "elftools", "PIL"}
-    assert not imported("run", "digits.edge", "-i", "seven.npy") & {"tvm", "onnx", "edge.kernels"}
+    assert not imported("run", "digits.edge", "-i", "seven.npy") & {"tvm", "onnx", "edge.pipeline"}
     assert "tvm" not in imported("build", digits, "--target", "host", "--threads", "1")  # its kernels are cached

@@ -90,11 +90,13 @@ class Job:
     def _remedy(self, x: Tensor) -> str:
         origin = self.origin([x])
         names = [name for bit, name in enumerate(self.inputs) if origin >> bit & 1]
-        if any(self.inputs[name].size > SETTING_SIZE for name in names):
-            return ""
-        self.wanted.update(names)
+        settings = all(self.inputs[name].size <= SETTING_SIZE for name in names)
+        if settings:
+            self.wanted.update(names)
+        if not settings or len(names) in (0, len(self.inputs)):  # a bundle with no inputs left is of no use
+            return ": export the model with that value fixed, or without the part that starts here"
         options = " ".join(f"--const {shlex.quote(name)}=VALUE" for name in names)
-        return f": add {options}, or export the model with that value fixed" if names else ""
+        return f": add {options}, or export the model with that value fixed"
 
     def reasons(self) -> list[str]:
         grouped: dict[tuple[str, str], dict[str, None]] = {}
@@ -181,7 +183,8 @@ class Scope:
             return self._expand(self.job.functions[call.op], call, inputs, attributes)
         schema, converter = schemas.schema_of(call.proto, self.opsets), CONVERTERS.get(call.op)
         if not converter and not (schema and schemas.is_defined(schema)):
-            raise UnsupportedError("the op is not supported")
+            remedy = ": give the model as it was before ONNX Runtime optimised or quantised it"
+            raise UnsupportedError("the op is not supported" + remedy * (call.proto.domain == "com.microsoft"))
         if converter and (objections := converter.objections(attributes)):
             raise UnsupportedError(objections)
         if any(x is BLOCKED for x in inputs):

@@ -44,6 +44,18 @@ def test_one_list_has_everything_that_blocks_a_model():
     assert [reason[: len(start)] for reason, start in zip(refusal.value.reasons, starts, strict=True)] == starts
 
 
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("n = Cast<to = 7>(x) s = Squeeze(n) y = ConstantOfShape(s)", "without the part that starts here"),
+        ("y = com.microsoft.MatMulNBits(x)", "before ONNX Runtime optimised"),
+    ],
+)
+def test_what_no_option_can_settle_has_a_remedy_too(text, remedy):
+    with pytest.raises(UnsupportedError, match=remedy):
+        graph_of(make(text, X))
+
+
 def test_free_dimensions_are_asked_for_beside_other_faults():
     model = with_dims(make("y = Det(x)", X), x=["batch", 3, None, "width"])
     with pytest.raises(UnsupportedError, match=r"(?s)--shape x=1x3xHxW.*Det"):
