@@ -146,9 +146,10 @@ def names() -> list[str]:
 def load(target: str | os.PathLike[str]) -> Target:
     """A target by its name, or from a TOML file."""
     try:
-        return msgspec.convert(_table(os.fspath(target), Path(), ()), Target)
+        loaded = msgspec.convert(_table(os.fspath(target), Path(), ()), Target)
     except msgspec.ValidationError as error:
         raise EdgeError(f"target {target}: {error}") from None
+    return with_float_abi(loaded, loaded.float_abi)
 
 
 def with_float_abi(target: Target, abi: Literal["hard", "soft"]) -> Target:
