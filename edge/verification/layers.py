@@ -59,6 +59,7 @@ class Judge:
     def reset(self) -> None:
         self._states = []
 
+    @np.errstate(all="ignore")
     def compare(
         self,
         feeds: Mapping[str, Array],

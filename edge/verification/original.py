@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from edge import importers
-from edge.graph import Array, Builder, Graph, Tensor
+from edge.graph import Array, Builder, Graph, Quant, Tensor
 from edge.graph.meaning import quantize
 from edge.importers.interface import bind_inputs
 from edge.options import Options, Picture, Shapes
@@ -54,4 +54,6 @@ def _normalised(pixels: Array, picture: Picture, wanted: Tensor) -> Array:
     real = real[..., ::-1] if picture.model_order == "bgr" else real
     if wanted.shape[-3:] != real.shape[-3:]:
         real = np.moveaxis(real, -1, -3)
+    if wanted.dtype.kind in "iu" and not wanted.quant:
+        wanted = wanted.with_quant(Quant((1.0,), (0,)))  # to round and saturate
     return np.ascontiguousarray(quantize(real, wanted).reshape(wanted.shape))

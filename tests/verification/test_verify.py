@@ -114,3 +114,15 @@ def test_a_lower_precision_is_judged_by_its_own_standard(digits, digit_arrays, t
     wrong = edge.verify(bundle, with_fault(digits, "conv2", tmp_path / "m.onnx"), samples)
     assert "conv2" in wrong.first_difference.nodes
     assert wrong.first_difference.fault
+
+
+@pytest.mark.parametrize(
+    ("reading", "step"), [("y = DequantizeLinear(x, scale)", 0.5), ("y = Cast<to = 1>(x)", 1)], ids=["scaled", "bare"]
+)
+def test_pixels_for_an_integer_input(onnx_text, reading, step):
+    model = onnx_text(f"m (int8[1, 1, 16, 16] x) => (float[1, 1, 16, 16] y) {{ {reading} }}", scale=np.float32(0.5))
+    bundle = edge.build(model, image="x", mean=100, std=3)
+    pixels = np.arange(256, dtype="uint8").reshape(16, 16, 1)
+    with edge.Session(bundle) as session:
+        assert abs(session.run({"x": pixels})["y"].ravel() - (np.arange(256) - 100) / 3).max() <= step / 2
+    assert edge.verify(bundle, model, {"x": pixels}, max_error=1e-6).passed

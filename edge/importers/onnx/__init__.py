@@ -73,6 +73,7 @@ def convert(
         raise ValuesNeededError(reasons, job.wanted) if job.wanted else UnsupportedError(reasons)
     b.graph.names = _names(b.graph, scope.values)
     bind_outputs(b, _plain(b, outputs, {name: call.name for call in body.calls for name in call.outputs}), states)
+    _declare_scales(b.graph, scope.values)
     return b.graph
 
 
@@ -81,6 +82,17 @@ def _names(graph: Graph, values: Mapping[str, Any]) -> dict[str, Tensor]:
     written = {x.buffer: x.quant for node in graph.nodes for x in node.outputs}
     computed = ((name, x) for name, x in values.items() if name and isinstance(x, Tensor) and not x.is_constant)
     return {name: x.with_quant(x.quant or written.get(x.buffer)) for name, x in computed}
+
+
+def _declare_scales(graph: Graph, values: Mapping[str, Any]) -> None:
+    """An integer input gets the one scale that it is read with, and an output the one that it was written with."""
+    views = [x for x in values.values() if isinstance(x, Tensor) and x.quant]
+    for name, x in graph.inputs.items():
+        if len(read := {each.quant for each in views if each.buffer is x.buffer}) == 1:
+            graph.inputs[name] = graph.names[name] = x.with_quant(read.pop())
+    for name, x in graph.outputs.items():
+        if name in graph.names and x.dtype.kind in "iu":
+            graph.outputs[name] = x.with_quant(graph.names[name].quant)
 
 
 def _plain(b: Builder, outputs: Mapping[str, Tensor | Bounded], writers: Mapping[str, str]) -> dict[str, Tensor]:

@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
+from edge.graph import Quant
 from tests.importers.onnx.models import floats, graph_of, make, node, onnx_runtime, some
 
 
@@ -116,3 +117,16 @@ def test_what_onnx_runtimes_quantiser_writes(engine, rng, tmp_path, how):
         quantization.quantize_static(model, path, reader, quantization.QuantFormat[how], per_channel=True)
     (found,), (expected,) = engine(onnx.load(path), feeds), onnx_runtime(path, feeds)
     assert np.linalg.norm(found - expected) < 0.02 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_integer_inputs_and_outputs_show_their_scales(agrees, rng, dtype):
+    constants = activations(rng, dtype)
+    feeds = {"x": integers(rng, dtype, 2, 3), "twice": integers(rng, dtype, 2, 3)}
+    text = """a = DequantizeLinear(x, xs, xz) b = DequantizeLinear(twice, xs, xz) c = DequantizeLinear(twice, ys, yz)
+        real = Sum(a, b, c) y = QuantizeLinear(real, ys, yz) turned = Transpose(y)"""
+    model = make(text, feeds, constants, "y, turned, a")
+    agrees(model, feeds, steps=1)
+    graph, (xs, xz, ys, yz) = graph_of(model), (constants[name].item() for name in ("xs", "xz", "ys", "yz"))
+    assert [x.quant for x in graph.inputs.values()] == [Quant((xs,), (xz,)), None]
+    assert [x.quant for x in graph.outputs.values()] == [Quant((ys,), (yz,))] * 2 + [None]
