@@ -44,17 +44,19 @@ class Truth:
             self._rows = list(_rows(path))
         if wrong := [value for _, value in self._rows if not (value.is_integer() and 0 <= value < classes)]:
             raise EdgeError(f"{path} has class {wrong[0]:g}, but the model's classes are numbered 0 to {classes - 1}")
+        self._named = dict(self._rows) if any(name for name, _ in self._rows) else {}
+        if self._named and len(self._named) != len(set(self._rows)):
+            raise EdgeError(f"{path} gives a sample two classes. List each file once.")
+
+    def expect(self, sample: str) -> None:
+        """Refuses a sample that has no line, before time is spent on the others."""
+        if self._named and sample not in self._named:
+            raise EdgeError(f"{self._path} has no line for {sample}. Name each by its path within the data folder.")
 
     def of(self, samples: Sequence[str]) -> Array:
-        return np.array(self._by_name(samples) if any(name for name, _ in self._rows) else self._in_order(samples), int)
-
-    def _by_name(self, samples: Sequence[str]) -> list[float]:
-        named = dict(self._rows)
-        if len(named) != len(set(self._rows)):
-            raise EdgeError(f"{self._path} gives a sample two classes. List each file once.")
-        if missing := [sample for sample in samples if sample not in named]:
-            raise EdgeError(f"{self._path} has no line for {missing[0]}. Name each by its path within the data folder.")
-        return [named[sample] for sample in samples]
+        for sample in samples:
+            self.expect(sample)
+        return np.array([self._named[sample] for sample in samples] if self._named else self._in_order(samples), int)
 
     def _in_order(self, samples: Sequence[str]) -> list[float]:
         if len(self._rows) != len(samples):

@@ -11,27 +11,30 @@ from edge.graph import Array
 
 LETTERBOX_GREY = 114  # what detectors of the YOLO family are trained with
 
+Fit = Literal["stretch", "crop", "letterbox"]
 
-def read(path: Path, height: int, width: int, channels: int, resize: Literal["stretch", "crop", "letterbox"]) -> Array:
+
+def read(path: Path, height: int, width: int, channels: int, resize: Fit) -> Array:
     """Height x width x channel bytes, grey or RGB, of the picture as a viewer shows it."""
     try:
-        with Image.open(path) as stored:
-            picture = _opaque(ImageOps.exif_transpose(stored)).convert("L" if channels == 1 else "RGB")
+        with Image.open(path) as picture:
+            ImageOps.exif_transpose(picture, in_place=True)
+            fitted = _fitted(_opaque(picture).convert("L" if channels == 1 else "RGB"), (width, height), resize)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise EdgeError(f"cannot read {path} as a picture: {error}. Give a PNG, a JPEG, an .npy or an .npz.") from None
-    size, method = (width, height), Image.Resampling.BILINEAR
-    match resize:
-        case "stretch":
-            picture = picture.resize(size, method)
-        case "crop":
-            picture = ImageOps.fit(picture, size, method)
-        case "letterbox":
-            picture = ImageOps.pad(picture, size, method, color=(LETTERBOX_GREY,) * channels)
-    return np.asarray(picture).reshape(height, width, channels)
+    return np.asarray(fitted).reshape(height, width, channels)
+
+
+def _fitted(picture: Image.Image, size: tuple[int, int], resize: Fit) -> Image.Image:
+    method = Image.Resampling.BILINEAR
+    if resize == "letterbox":
+        return ImageOps.pad(picture, size, method, color=(LETTERBOX_GREY,) * len(picture.getbands()))
+    return ImageOps.fit(picture, size, method) if resize == "crop" else picture.resize(size, method)
 
 
 def _opaque(picture: Image.Image) -> Image.Image:
-    if picture.mode.startswith("I;16"):  # Pillow would clip these, not scale them
+    # Pillow would clip 16-bit pixels, not scale them. It opens those of a PGM as 32-bit ones.
+    if picture.mode.startswith("I;16") or (picture.mode, picture.format) == ("I", "PPM"):
         return Image.fromarray((np.asarray(picture) >> 8).astype("uint8"))
     if picture.mode in ("I", "F"):
         raise ValueError("its 32-bit pixels have no fixed range")

@@ -16,7 +16,11 @@ from edge.inputs.arrays import Feeds, Signature, check_names, conform, fits
 from edge.options import Notes, Picture
 
 Data = files.PathLike | Mapping[str, Any] | Iterable[Mapping[str, Any]]
-SUFFIXES = (".npy", ".npz", ".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+SUFFIXES = (
+    *(".npy", ".npz"),
+    *(".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
+    ".heic",  # Pillow cannot read a phone's pictures, and they must not be passed over in silence
+)
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,8 @@ def verify(
     classes, last = [], 0
     with open_runner(bundle, device, progress=partial(progress, "uploading")) as runner:
         for name, given in reader.samples(data):
+            if answers:
+                answers.expect(name)
             index, feeds = conform(reader.signatures, given)
             runner.select(index)
             if index not in comparisons:

@@ -71,6 +71,20 @@ def test_pictures_come_out_as_a_viewer_shows_them(tmp_path):
         np.testing.assert_array_equal(pixels_of(path), expected)
 
 
+def test_a_16_bit_pgm_is_scaled(tmp_path):
+    (path := tmp_path / "x.pgm").write_bytes(b"P5 6 4 65535 " + PIXELS[..., 0].repeat(2).tobytes())
+    np.testing.assert_array_equal(pixels_of(path, (4, 6, 1)), PIXELS[..., :1])
+
+
+def test_pictures_that_cannot_be_read_are_not_passed_over(tmp_path):
+    Image.fromarray(PIXELS).save(tmp_path / "a.jfif")
+    (tmp_path / "b.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    samples = Reader([{"x": Tensor.new("x", PIXELS.shape, "uint8")}]).samples(tmp_path)
+    assert next(samples)[0] == "a.jfif"
+    with pytest.raises(EdgeError, match=r"b\.HEIC as a picture"):
+        next(samples)
+
+
 def test_pictures_are_fitted_and_ordered(tmp_path):
     Image.fromarray(PIXELS).save(path := tmp_path / "x.png")
     np.testing.assert_array_equal(pixels_of(path, pixel_order="bgr"), PIXELS[..., ::-1])
@@ -124,6 +138,7 @@ def test_truth(tmp_path, text):
         ("class\n1\n2", "line 1"),
         ("1\n1.5", "class 1.5"),
         ("a,1\nc,1", "no line for b"),
+        ("a,1\nb,1\na,2", "two classes"),
     ],
 )
 def test_doubtful_truth_is_refused(tmp_path, text, message):

@@ -96,6 +96,14 @@ def test_data_truth_and_limits(command, models, digit_arrays):
     assert "accuracy is 90.00%" in command(*line, "--min-accuracy", 0.95, status=1)
 
 
+def test_a_sample_with_no_truth_is_refused_before_the_rest_are_run(digits, digit_arrays, tmp_path):
+    (truth := tmp_path / "truth.txt").write_text("other.png 1")
+    samples = ({"image": x} for x in digit_arrays)
+    with pytest.raises(edge.EdgeError, match="no line for 0"):
+        edge.verify(edge.build(digits, threads=1), digits, samples, truth=truth)
+    assert len(list(samples)) == 9
+
+
 def test_another_model_is_a_mismatch(command, digits, onnx_text):
     command("build", digits, "--target", "host", "--threads", 1)
     other = onnx_text("other (float[2] x) => (float[2] y) { y = Neg(x) }")
