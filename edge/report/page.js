@@ -132,7 +132,8 @@ function show(program) {
   );
   $("#peak").textContent =
     `The arena peaks at ${count(program.peak_bytes)} bytes, and its lower bound is ` +
-    `${count(program.lower_bound_bytes)}. Where boxes overlap, an output reuses the bytes of its input.`;
+    `${count(program.lower_bound_bytes)}. Where boxes overlap, an output reuses the bytes of its input.` +
+    (bundle.gpu_bytes ? ` The GPU's buffers take another ${count(bundle.gpu_bytes)} bytes.` : "");
   $("#memories").replaceChildren(...bundle.arenas.map((arena, n) => (arena.bytes ? memoryMap(program, arena, n) : "")));
   $("#timeline").replaceChildren(timeline(program));
   layerTable(program);

@@ -110,12 +110,28 @@ def test_the_page_is_self_contained_and_names_cannot_leave_its_data(bundle):
     assert json.loads(re.search(r'application/json">(.*)</script>', page)[1])["steps"][0]["name"] == HOSTILE
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_a_browser_draws_the_page_and_shows_names_as_text(bundle, tmp_path):
-    (page := tmp_path / "page.html").write_text(report.inspect_html(bundle))
+def drawn(html, folder):
+    """The page's elements, once Chromium has run its scripts."""
+    if not shutil.which("chromium"):
+        pytest.skip("needs Chromium")
+    (page := folder / "page.html").write_text(html)
     command = ["chromium", "--headless", "--disable-gpu", "--disable-background-networking", "--dump-dom"]
-    command += ["--disable-component-update", f"--user-data-dir={tmp_path}", *["--no-sandbox"] * (os.geteuid() == 0)]
-    dom = subprocess.run([*command, page.as_uri()], capture_output=True, text=True, check=True, timeout=120).stdout
+    command += ["--disable-component-update", f"--user-data-dir={folder}", *["--no-sandbox"] * (os.geteuid() == 0)]
+    return subprocess.run([*command, page.as_uri()], capture_output=True, text=True, check=True, timeout=120).stdout
+
+
+@pytest.mark.slow
+def test_a_browser_draws_the_page_and_shows_names_as_text(bundle, tmp_path):
+    dom = drawn(report.inspect_html(bundle), tmp_path)
     assert dom.count("<rect") == len(bundle.programs[0].allocations) + len(bundle.programs[0].steps)
     assert f">{escape(HOSTILE, quote=False)}</td>" in dom
+
+
+@pytest.mark.slow
+def test_a_click_sorts_the_layers_and_another_reverses_them(bundle, tmp_path):
+    page = re.sub("<meta http-equiv.*", "", report.inspect_html(bundle))  # its policy would block this script
+    script = """<script>
+        const macs = [...document.querySelectorAll("th")].find((head) => head.textContent === "MACs");
+        document.title = [1, 2].map(() => (macs.click(), document.querySelector("tbody td").textContent));
+    </script>"""
+    assert "<title>0,1</title>" in drawn(page + script, tmp_path)
