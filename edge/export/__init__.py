@@ -53,6 +53,7 @@ def _sources(bundle: Bundle, name: str) -> dict[str, bytes | memoryview]:
         "CRC": hex(bundle.header.crc),
         "TARGET": identifier(target.name).replace("_", "-"),
         "LINUX": int(linux),
+        "FPU": int(target.arch == "thumb" and target.float_abi == "hard"),
         "SIZES": "\n".join(f"#define {name.upper()}_{key} {value}u" for key, value in _sizes(bundle).items()),
         "ARENAS": ", ".join(f"{name.upper()}_ARENA_{index}_BYTES" for index in range(len(bundle.arenas))),
         "TENSORS": hex(_tensors_checksum(bundle)),
@@ -73,6 +74,7 @@ def _sources(bundle: Bundle, name: str) -> dict[str, bytes | memoryview]:
         "example/main.c": "main.c",
         "CMakeLists.txt": "CMakeLists.txt",
         "README.md": "README.md",
+        "zephyr/module.yml": "module.yml",
     }
     if target.arch == "thumb" and target.simulation.board:
         values |= _memory_map(qemu.stand_in(target))
@@ -81,7 +83,7 @@ def _sources(bundle: Bundle, name: str) -> dict[str, bytes | memoryview]:
         contents[path] = re.sub(
             r"@(\w+)@", lambda key: str(values[key[1]]), (TEMPLATES / template).read_text()
         ).encode()
-    return contents | {f"{name}.edge": bundle.data, "zephyr/module.yml": f"name: {name}\nbuild:\n  cmake: .\n".encode()}
+    return contents | {f"{name}.edge": bundle.data}
 
 
 def _sizes(bundle: Bundle) -> dict[str, int]:

@@ -4,6 +4,10 @@
 
 #include "edge_update.h"
 
+#if @FPU@ && defined __arm__ && !defined __ARM_FP /* such firmware leaves the FPU off, and a run would fault */
+#error "This model needs the FPU: compile with -mfloat-abi=hard (Zephyr: CONFIG_FPU=y), or use edge build --float-abi soft"
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -1,0 +1,4 @@
+# Written by `edge export`.
+name: @name@_edge
+build:
+  cmake: .
