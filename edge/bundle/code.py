@@ -30,9 +30,8 @@ def link_code(objects: Mapping[str, Path], target: Target) -> tuple[bytes, dict[
             raise DeviceError("a kernel's code depends on its address; please report this with the model")
         output.write_bytes(json.dumps(offsets).encode() + b"\n" + code)
 
-    entry = cache.entry(
-        "code", SCRIPT, zig.cpu_flag(target), [(symbol, path.read_bytes()) for symbol, path in objects.items()]
-    )
+    contents = [(symbol, path.read_bytes()) for symbol, path in objects.items()]
+    entry = cache.entry("code", SCRIPT, zig.VERSION, zig.cpu_flag(target), contents)
     offsets, _, code = cache.build(entry, make).read_bytes().partition(b"\n")
     return code, json.loads(offsets)
 

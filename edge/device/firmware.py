@@ -73,6 +73,7 @@ def build(target: Target, baud: int = DEFAULT_BAUD) -> Path:
         *(*programs.flags(target), "-nostdlib", "-Wl,--gc-sections", "-Wl,--entry=reset"),
         *("-Wl,-z,max-page-size=256", "-T", str(script), f"-DAGENT_STACK={board.stack}"),
         *(f"-DBOARD_{key}={value}" for key, value in defines.items()),
+        users=[source for source in board.sources if Path(source).is_absolute()],
     )
 
 

@@ -21,11 +21,16 @@ LEAN = ("-g0", "-ffunction-sections", "-fdata-sections", "-fno-stack-protector",
 BASELINES = {"aarch64": "generic", "arm": "generic+v7a+vfp3d16", "x86_64": "x86_64"}
 
 
-def build(sources: Iterable[str | Path], *options: str) -> Path:
-    """Compile and link. Sources are named from the folder of the C sources."""
+def build(sources: Iterable[str | Path], *options: str, users: Iterable[str] = ()) -> Path:
+    """Compile and link. Sources are named from the folder of the C sources.
+
+    Those that are the `users` own may include any header, so the cache knows them by their preprocessed text.
+    """
     paths = [SOURCES / source for source in sources]
     includes = [f"-I{SOURCES / folder}" for folder in ("runner", "agent", "update", "bare")]
-    entry = cache.entry("programs", _digest(), zig.VERSION, options, [path.read_bytes() for path in paths])
+    texts = [path.read_bytes() for path in paths]
+    texts += [zig.run("cc", *includes, *options, "-w", "-E", "-P", source) for source in users]
+    entry = cache.entry("programs", _digest(), zig.VERSION, options, texts)
     return cache.build(entry, lambda output: zig.link(*STRICT, *LEAN, *includes, *options, *paths, "-o", output))
 
 

@@ -13,10 +13,11 @@ GLIBC = "2.28"
 VERSION = ZIG.stat().st_size  # tells releases apart, far faster than asking
 
 
-def run(*arguments: str | Path) -> None:
-    done = subprocess.run([ZIG, *arguments], capture_output=True, text=True, check=False)
+def run(*arguments: str | Path) -> bytes:
+    done = subprocess.run([ZIG, *arguments], capture_output=True, check=False)
     if done.returncode:
-        raise DeviceError(f"zig {arguments[0]} failed:\n{done.stderr.strip()[-4000:]}")
+        raise DeviceError(f"zig {arguments[0]} failed:\n{done.stderr.decode(errors='replace').strip()[-4000:]}")
+    return done.stdout
 
 
 def link(*arguments: str | Path) -> None:
