@@ -3,7 +3,6 @@
 from edge.bundle import Bundle
 from edge.device import NativeRunner, RemoteRunner, Runner, connect
 from edge.device.board import Progress
-from edge.sim.gpu.runner import GpuRunner
 from edge.sim.simulator import SimulatedRunner
 from edge.sim.virtual import VirtualBoard
 
@@ -14,5 +13,10 @@ def open_runner(bundle: Bundle, device: str = "sim", guard: bool = False, progre
     """`progress` follows the upload of a bundle that a board does not have."""
     if device != "sim":
         return RemoteRunner(connect(device), bundle, guard, progress=progress)
-    native = bundle.target.os == "linux" and not bundle.target.simulation.cpu
-    return (NativeRunner if native else GpuRunner if bundle.gpu_buffers else SimulatedRunner)(bundle, guard)
+    if bundle.target.os == "linux" and not bundle.target.simulation.cpu:
+        return NativeRunner(bundle, guard)
+    if not bundle.gpu_buffers:
+        return SimulatedRunner(bundle, guard)
+    from edge.sim.gpu.runner import GpuRunner  # it imports the kernels, which other runs should not wait for
+
+    return GpuRunner(bundle, guard)

@@ -60,17 +60,8 @@ def sysroot(arch: str) -> Path:
 
 def user_mode(target: Target, root: Path | None = None) -> list[str | Path]:
     """What goes before a Linux program's command line."""
-    return [
-        program(target),
-        "-cpu",
-        target.simulation.cpu,
-        "-seed",
-        "1",
-        "-U",
-        "LD_PRELOAD",
-        "-L",
-        root or sysroot(target.arch),
-    ]
+    start = program(target), "-cpu", target.simulation.cpu
+    return [*start, "-seed", "1", "-U", "LD_PRELOAD", "-L", root or sysroot(target.arch)]
 
 
 def stand_in(target: Target) -> Target:

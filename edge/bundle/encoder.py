@@ -64,13 +64,10 @@ class Encoder:
         count = round_up(max(places, default=0) + 1, 2)
         assert count <= MAX_OPERANDS, f"{step.name} has {count} operands"
         table = self.image.add(b"".join(layout.ADDRESS.pack(*places.get(index, NOWHERE)) for index in range(count)))
-        (scratch,) = [(i, each.per_thread) for i, each in enumerate(step.operands) if each and each.per_thread] or [
-            (0, 0)
-        ]
+        per_thread = [(i, each.per_thread) for i, each in enumerate(step.operands) if each and each.per_thread]
+        ((scratch, stride),) = per_thread or [(0, 0)]
         split = layout.SPLITS.index(step.split)
-        return layout.STEP.pack(
-            kernel, table, step.kernel.variant.blocks, count, split, scratch[0], step.chunk, scratch[1]
-        )
+        return layout.STEP.pack(kernel, table, step.kernel.variant.blocks, count, split, scratch, step.chunk, stride)
 
     def instructions(self) -> list[bytes]:
         groups = [self.expand(instruction) for instruction in self.plan.instructions] + [[(Op.END, 0, 0)]]

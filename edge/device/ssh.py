@@ -41,10 +41,8 @@ class SshLine(ProcessLine):
             raise EdgeError(f"{address!r} is not [USER@]HOST[:PORT]. An example: ssh:pi@raspberrypi.local")
         if not shutil.which("ssh"):
             raise DeviceError("there is no ssh on this machine. Install it with: sudo apt-get install openssh-client")
-        host, port = (
-            (parts["user"] or "") + (parts["ipv6"] or parts["host"]),
-            ["-p", parts["port"]] * bool(parts["port"]),
-        )
+        host = (parts["user"] or "") + (parts["ipv6"] or parts["host"])
+        port = ["-p", parts["port"]] if parts["port"] else []
         super().__init__(f"ssh to {address}", ["ssh", "-T", *port, "--", host, f"sh -c '{SCRIPT}'"])
         self.unread = b""
         try:

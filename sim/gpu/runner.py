@@ -1,5 +1,6 @@
 """A bundle that is open on a virtual board with an emulated GPU."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 from edge.bundle import Bundle
@@ -26,8 +27,9 @@ class GpuRunner(SimulatedRunner):
             return super().profile(inputs, caches=caches)
         target, program, compiled = self.bundle.target, self.program, mesa.compile_all(self.bundle)
         gpus, hertz = {gpu.name: gpu for gpu in target.gpus}, target.clock_mhz * 1e6
-        is_countable = not program.branches and qemu.counting_machine(target) is target
-        counted = super().profile(inputs, caches=caches).steps if is_countable else None
+        if not (has_plugins := qemu.has_plugins(emulator := qemu.program(target))):
+            logging.getLogger("edge").warning("%s has no plugins, so the CPU's steps are estimated", emulator)
+        counted = super().profile(inputs, caches=caches).steps if has_plugins and not program.branches else None
         costs = []
         for number, step in enumerate(program.steps):
             if counted and step.processor == CPU:
@@ -37,10 +39,8 @@ class GpuRunner(SimulatedRunner):
             else:
                 costs.append(Cost(step.cycles / hertz))
         # What the planner predicted beyond its steps: launches and waits, less the overlap.
-        rest, syncs = (
-            (program.cycles - sum(step.cycles for step in program.steps)) / hertz,
-            [s.kind == "sync" for s in program.steps],
-        )
+        rest = (program.cycles - sum(step.cycles for step in program.steps)) / hertz
+        syncs = [step.kind == "sync" for step in program.steps]
         total = max(sum(cost.seconds for cost in costs) + rest, *(cost.seconds for cost in costs))
         share = max(rest, 0) / max(sum(syncs), 1)
         steps = [Cost(cost.seconds + share) if is_sync else cost for cost, is_sync in zip(costs, syncs, strict=True)]
