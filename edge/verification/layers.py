@@ -148,8 +148,9 @@ def _amount(distance: Distance, stepped: bool) -> str:
 
 
 def _distance(got: Array, wanted: Array, tensor: Tensor) -> Distance:
-    zero = tensor.quant.zero_point[0] if tensor.quant else 0
-    return Distance().add(got.astype("float64") - zero, wanted.astype("float64") - zero)
+    if tensor.quant:
+        got, wanted = (each.astype("float64") - tensor.quant.zero_point[0] for each in (got, wanted))
+    return Distance().add(got, wanted)
 
 
 def _as_stored(array: Array, tensor: Tensor) -> Array:

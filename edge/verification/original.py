@@ -23,7 +23,7 @@ class Original:
         recurrent = any(state.current.dtype == "int16" for state in graph.states.values())
         self._reference = open_reference(model, outputs, layers, micro=recurrent or options.rounding == "tflm")
         self._graph, self._options = graph, options
-        bound = bind_inputs(Builder(), importers.describe(model), shapes, options.const)
+        bound = bind_inputs(Builder(), importers.describe(model), shapes, options.const) if options.const else {}
         self._constants = {name: bound[name].data for name in options.const}
         self._state: dict[str, Array] = {}
         self._used = False

@@ -70,8 +70,6 @@ class OnnxRuntime:
     name = "ONNX Runtime"
 
     def __init__(self, model: Path, outputs: Collection[str], layers: Collection[str]) -> None:
-        import onnx
-
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         ort = _require("onnxruntime", "onnxruntime")
         settings = ort.SessionOptions()
@@ -79,12 +77,10 @@ class OnnxRuntime:
         settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         settings.log_severity_level = 4
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        settings.add_session_config_entry("session.disable_prepacking", "1")  # a second copy of the weights
         settings.add_session_config_entry("session.model_external_initializers_file_folder_path", str(model.parent))
         with _blaming(self.name):
-            proto = onnx.load(model, "protobuf", load_external_data=False)
-            hidden = {name for node in proto.graph.node for name in node.output} - {*outputs}
-            proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in layers if name in hidden)
-            self._session = ort.InferenceSession(proto.SerializeToString(), settings, ["CPUExecutionProvider"])
+            self._session = ort.InferenceSession(_showing(model, layers), settings, ["CPUExecutionProvider"])
         self._doubles = {each.name for each in self._session.get_inputs() if each.type == "tensor(double)"}
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
@@ -95,6 +91,18 @@ class OnnxRuntime:
 
     def reset(self) -> None:
         pass
+
+
+def _showing(model: Path, layers: Collection[str]) -> bytes:
+    """An ONNX model, with these of its inner tensors as further outputs."""
+    import onnx
+
+    content = model.read_bytes()
+    graph = onnx.load_model_from_string(content).graph
+    hidden = {name for node in graph.node for name in node.output} - {each.name for each in graph.output}
+    del graph
+    more = onnx.GraphProto(output=[onnx.ValueInfoProto(name=name) for name in layers if name in hidden])
+    return content + bytes(onnx.ModelProto(graph=more).SerializeToString())  # messages that are joined merge
 
 
 class LiteRT:
