@@ -77,5 +77,5 @@ def cli() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that simulators are stopped too
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or numpy's idle threads spin beside the model's
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's threads spin, beside the model's or on a busy machine
     cli(prog_name="edge")

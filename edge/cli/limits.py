@@ -44,7 +44,9 @@ class Limits:
     def enforce(self, profile: Mapping[str, Any]) -> None:
         figures = _figures(profile)
         if unknown := [name for name in self._limits if figures[name] is None]:
-            raise EdgeError(f"this device gives no count of {unknown[0]}. Use --max-ms, or profile on --device sim.")
+            raise EdgeError(
+                f"this profile has no count of {unknown[0]}. Use --max-ms; the simulator counts bundles for an ARM CPU."
+            )
         failures = [
             f"{name}: {_shown(figures[name])} is over the limit of {_shown(limit)}"
             for name, limit in self._limits.items()
