@@ -33,8 +33,7 @@ class Buffer:
 class Quant:
     """real = (stored - zero_point) * scale.
 
-    Only constants have several scales. Element i of their *buffer* uses scale i // step % len(scale),
-    which stays true through any view.
+    Of several scales, element i of the *buffer* uses number i // step % len(scale), which stays true through any view.
     """
 
     scale: tuple[float, ...]

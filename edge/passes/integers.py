@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 
-from edge.graph import Array, Builder, Expr, Graph, Node, Tensor, ops
+from edge.graph import Array, Builder, Expr, Graph, Node, Shape, Tensor, ops
 from edge.graph.expr import read
 from edge.graph.meaning import dequantize, meaning
 from edge.passes.fixed_point import INT32_MAX
@@ -94,7 +94,7 @@ class _Lowering:
     def on_integers(self, node: Node) -> Expr | None:
         """Emit the bare primitive, and give the real number that its result stands for."""
         op, x = node.op, node.inputs[0]
-        if not _is_narrow(x):
+        if not _is_narrow(x, op.axes if isinstance(op, ops.Reduce) and op.kind == "sum" else None):
             return None
         source = Steps.of(x)
         match op:
@@ -181,8 +181,11 @@ def _raw(tensors: list[Tensor]) -> list[Tensor]:
     return [x.with_quant(None) for x in tensors]
 
 
-def _is_narrow(x: Tensor) -> bool:
-    return x.quant is not None and len(x.quant.scale) == 1 and x.quant.scale[0] > 0 and x.dtype in ("int8", "int16")
+def _is_narrow(x: Tensor, axes: Shape | None = None) -> bool:
+    """With one scale throughout, or else along these axes."""
+    if not x.quant or min(x.quant.scale) <= 0 or x.dtype not in ("int8", "int16"):
+        return False
+    return len(x.quant.scale) == 1 or (axes is not None and all(x.quant_arrays()[0].shape[a] == 1 for a in axes))
 
 
 def _bias_in_steps(bias: Tensor, scale: Array) -> tuple[Array, Array]:

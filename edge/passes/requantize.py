@@ -16,10 +16,14 @@ def stored(formula: Expr, output: Tensor, rules: Rules) -> Expr:
     """What `output` holds for a formula with `steps` leaves: in integers where they can do it, else through floats."""
     if not output.quant:
         return _with_exact_comparisons(formula)
-    if len(output.quant.scale) > 1:
-        return _quantized_by_channel(in_floats(formula), output)
     grid = Grid.of(output)
-    return _in_integers(formula, grid, rules) or quantized(in_floats(formula), grid)
+    if len(output.quant.scale) == 1:
+        return _in_integers(formula, grid, rules) or quantized(in_floats(formula), grid)
+    scale, zero = output.quant_arrays()
+    steps = call("round", in_floats(formula) * constant(np.float32(1) / scale, "float32")).cast("int32")
+    if (zero != grid.zero).any():
+        return (steps.clip(-(2**30), 2**30) + constant(zero, "int32")).clip(grid.low, grid.high).cast(grid.dtype)
+    return _by_channel(formula, scale, grid, rules) or saturate(steps, grid.saturation(np.inf), grid.dtype)
 
 
 def quantized(real: Expr, grid: Grid) -> Expr:
@@ -56,6 +60,17 @@ def _in_integers(formula: Expr, grid: Grid, rules: Rules) -> Expr | None:
         if expr := rules.function(function, steps, grid) or _tabulated(function, steps, grid):
             return expr
     return _by_branches(inner, grid, rules) if rules.rounds_once else None
+
+
+def _by_channel(formula: Expr, scale: Array, grid: Grid, rules: Rules) -> Expr | None:
+    """A sum of integers onto a scale for each channel, if its limits are the same steps for them all."""
+    inner, limits = peel(formula)
+    for kind, limit in limits:
+        grid, *others = {narrowed(grid, kind, np.rint(limit / each)) for each in (scale.min(), scale.max())}
+        if others:
+            return None
+    form = as_linear(inner)
+    return rules.linear(form.times(grid.scale / scale.astype("float64")), grid) if form and form.terms else None
 
 
 def _unchanged(form: Linear, grid: Grid) -> Expr | None:
@@ -143,10 +158,3 @@ def _compared(formula: Expr) -> Expr:
             ]
             return call(formula.op, sum(signed[1:], signed[0]), const(0, "int32"))
     return formula
-
-
-def _quantized_by_channel(real: Expr, output: Tensor) -> Expr:
-    scale, zero = output.quant_arrays()
-    steps = call("round", real * constant(np.float32(1) / scale, "float32")).cast("int32").clip(-(2**30), 2**30)
-    limits = np.iinfo(output.dtype)
-    return (steps + constant(zero, "int32")).clip(limits.min, limits.max).cast(output.dtype)

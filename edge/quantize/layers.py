@@ -28,7 +28,13 @@ def layers_of(graph: Graph) -> list[Node]:
     return [node for node in convs if not (node.inputs[0].quant and node.inputs[1].quant)]
 
 
-def split_activations(graph: Graph) -> None:
+def watched(graph: Graph) -> list[Tensor]:
+    """Whatever may become int8."""
+    outputs = [node.output for node in graph.nodes if node.output.real_dtype == "float32"]
+    return list(dict.fromkeys(outputs + [layer.inputs[0] for layer in layers_of(graph)]))
+
+
+def with_split_activations(graph: Graph) -> Graph:
     """An activation other than a clip gets a node of its own, which can then be a table."""
     nodes = []
     for node in graph.nodes:
@@ -43,7 +49,7 @@ def split_activations(graph: Graph) -> None:
         nodes.append(map_node(with_result(activation, operand(before)), after, node.sources))
         if activation is not formula:
             nodes.append(map_node(cut(formula, activation, operand(after)), node.output, node.sources))
-    graph.nodes = nodes
+    return replace(graph, nodes=nodes)
 
 
 def _activation(formula: Expr) -> Expr | None:

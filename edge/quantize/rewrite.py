@@ -7,19 +7,19 @@ from functools import cache
 
 import numpy as np
 
-from edge.graph import Buffer, Graph, Node, Quant, Tensor, ops
+from edge.graph import Array, Buffer, Graph, Node, Quant, Tensor, ops
 from edge.graph.expr import evaluate, read
 from edge.graph.meaning import dequantize
 from edge.passes.flow import Flow, copy_graph
 from edge.passes.formula import formula_of, map_node, operand, substitute
+from edge.quantize.calibration import Calibration, Range
 from edge.quantize.layers import follows_in_integers, integer_buffers, is_unary, only_moves, variables
-from edge.quantize.ranges import Calibration, Range
 
 
 class Quantizer:
     def __init__(self, graph: Graph, calibration: Calibration) -> None:
-        self.graph, self.flow = graph, Flow(graph)
-        self.ranges, self.means = calibration.by_tensor(graph)
+        self.graph, self.flow, self.calibration = graph, Flow(graph), calibration
+        self.ranges, self.shares, self.means = calibration.by_tensor(graph)
         self.layers = list(self.means)
         self.followers = {node for node in graph.nodes if node.output in self.ranges and follows_in_integers(node)}
         self._filters = cache(self._quantized_filters)
@@ -48,11 +48,12 @@ class Quantizer:
         for old in self.graph.nodes:
             node = replace(old, inputs=list(map(moved, old.inputs)), outputs=list(map(moved, old.outputs)))
             if old in chosen:
-                node.inputs[1:3] = self._filters(old)
                 if not (x := node.inputs[0]).quant:
-                    node.inputs[0] = Tensor.new(x.buffer.name, x.shape, "int8", _spanning(self.ranges[x]))
+                    node.inputs[0] = Tensor.new(x.buffer.name, x.shape, "int8", self._quant(x, self.ranges[x]))
                     graph.nodes.append(map_node(operand(x), node.inputs[0], node.sources))
                     originals[node.inputs[0]] = x
+                quant, weights, bias = self._filters(old, node.inputs[0].quant)
+                node.inputs[:3] = node.inputs[0].with_quant(quant), weights, bias
             graph.nodes.append(node)
         return graph, originals
 
@@ -79,7 +80,12 @@ class Quantizer:
             ends[leader] = min(low, before[0]), max(high, before[1])
             if only_moves(node):
                 leaders |= {x.buffer: leaders.get(x.buffer, leader) for x in variables(node)}
-        return {each: _spanning(ends[leaders[each]]) for each in stored}
+        return {each: self._quant(self.flow.writer[each].output, ends[leaders[each]]) for each in stored}
+
+    def _quant(self, x: Tensor, ends: Range) -> Quant:
+        scale, zero = _spanning(ends)
+        scales = (scale * self.shares.get(x, np.ones(1))).astype("float32").tolist()
+        return Quant(tuple(scales), (zero,) * len(scales))
 
     def _needed_range(self, node: Node) -> Range:
         """Where an activation is flat, as hard-swish is below -3, its input needs no steps."""
@@ -93,24 +99,32 @@ class Quantizer:
         first, last = np.argmax(abs(y - y[0]) > slack) - 1, len(y) - np.argmax(abs(y - y[-1])[::-1] > slack)
         return min(float(x[first]), 0), max(float(x[last]), 0)
 
-    def _quantized_filters(self, node: Node) -> list[Tensor]:
-        """Symmetric, by filter. The bias makes up for what rounding does to the mean."""
+    def _quantized_filters(self, node: Node, given: Quant) -> tuple[Quant, Tensor, Tensor]:
+        """One scale for the input, and weights that take up its channels' own: symmetric, by filter.
+
+        The bias makes up for what rounding does to the mean.
+        """
         assert isinstance(node.op, ops.Conv)
-        weights, bias = node.inputs[1:3]
-        real = dequantize(weights.data, weights)
+        (x, weights, bias), groups, step = node.inputs[:3], node.op.groups, max(given.scale)
+
+        def by_filter(channels: Array) -> Array:
+            return channels.reshape(groups, 1, 1, -1).repeat(weights.shape[0] // groups, 0)
+
+        shares = np.resize(np.divide(given.scale, step, dtype="float32"), x.shape[3])
+        real = dequantize(weights.data, weights) * by_filter(shares)
         scale = np.maximum(np.abs(real).max((1, 2, 3), keepdims=True) / np.float32(127), np.float32(1e-30))
         steps = np.rint(real / scale)
-        mean = self.means[node].reshape(node.op.groups, 1, 1, -1).repeat(len(real) // node.op.groups, 0)
-        drift = ((steps * scale - real) * mean).sum((1, 2, 3), dtype="float64")
-        return [
+        drift = ((steps * scale - real) * by_filter(self.means[node] / shares)).sum((1, 2, 3), dtype="float64")
+        return (
+            Quant((step,), given.zero_point[:1]),
             Tensor.quantized(steps.astype("int8"), scale, np.array(0), weights.buffer.name),
             Tensor.constant(dequantize(bias.data, bias) - drift, "float32", name=bias.buffer.name),
-        ]
+        )
 
 
-def _spanning(ends: Range) -> Quant:
-    """Zero is a step, and both ends are reached: activations often pile up at one."""
+def _spanning(ends: Range) -> tuple[float, int]:
+    """A scale and a zero point. Zero is a step, and both ends are reached: activations often pile up at one."""
     low, high = ends
     below = min(math.ceil(-low / max(high - low, 1e-18) * 255), 255 - (high > 0))
     scale = max(-low / max(below, 1), high / max(255 - below, 1)) or 1 / 255
-    return Quant((float(np.float32(max(scale, 1e-20))),), (below - 128,))
+    return max(scale, 1e-20), below - 128

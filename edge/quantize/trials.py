@@ -29,6 +29,7 @@ class Trials:
         lowering = 50 * sum(layer.inputs[1].size for layer in quantizer.layers)
         self.trials_left = int(ALL_WORK // (len(self.few) * work(self.graph) + lowering))
         self.wanted = [_outputs(self.graph, memory) for _, memory in traces(self.graph, self.few)]
+        self.error = self._error(set(quantizer.layers))  # with all of them quantised
 
     def _affordable(self, budget: float) -> list[Feeds]:
         """Some of the probes. A stream needs a stretch of them for its state to fill."""
@@ -38,7 +39,7 @@ class Trials:
     def tolerant_layers(self) -> set[Node]:
         """The worst layers are found by halving the worst run of layers, again and again."""
         layers = self.quantizer.layers
-        chosen, error = set(layers), self._error(set(layers))
+        chosen, error = set(layers), self.error
         runs = [(-error, 0, len(layers), len(chosen))]  # the last says how many were chosen when it was tried
         while runs and self.trials_left > 0 and error > TOLERATED and len(chosen) > (1 - MAX_SHARE) * len(layers):
             blame, start, stop, then = heapq.heappop(runs)

@@ -11,6 +11,7 @@ from edge.importers.interface import bind_outputs
 from edge.importers.lowering import scalar, statistics
 from edge.passes import lower, take_pixels
 from edge.quantize import Calibration, calibrate, quantize, running
+from edge.quantize.trials import TOLERATED
 from tests.passes.checks import assert_well_formed, expressions, kinds
 from tests.passes.graphs import in_floats
 
@@ -78,8 +79,25 @@ def test_only_the_ends_of_a_network_touch_floats():
     assert "0 of 5 layers stay in float" in str(report)
 
 
+@pytest.mark.parametrize("activation", [lambda x: x, scalar.relu, lambda x: x.clip(0, 6), scalar.hard_swish])
+def test_faint_channels_that_the_next_layer_amplifies_get_finer_steps(activation):
+    gains = np.array([3.0] + [0.06] * 7)
+
+    def uneven(b, x):
+        y = b.map(activation, conv(b, conv(b, x), gains=gains))
+        gate = b.map(scalar.sigmoid, conv(b, statistics.mean(b, y, [1, 2]), size=1))
+        return conv(b, conv(b, b.map(lambda a, b: a * b, y, gate), input_gains=1 / gains))
+
+    graph, others = built(uneven), samples()
+    low, report = quantized(graph, samples())
+    assert {layer.dtype for layer in report.layers} == {"int8"}
+    assert error(results(low, others), results(graph, others)) < TOLERATED
+    inner = [node for node in low.nodes[1:-1] if node.output.rows > 1]
+    assert any(e.dtype.kind == "f" for node in inner for e in expressions(node)) == (activation is scalar.hard_swish)
+
+
 def test_layer_that_would_ruin_the_result_stays_in_float():
-    gains = np.array([1000.0] + [1] * 7)
+    gains = np.array([1e5] + [1] * 7)
 
     def uneven(b, x):
         for place in range(8):
