@@ -19,11 +19,13 @@ from edge import importers
 from edge.errors import DeviceError
 from edge.graph import Array
 from edge.graph.meaning import dequantize
+from edge.sim import debian
 from edge.toolchain import cache
 from edge.verification.references import LiteRT
 
 DRIVER = Path(__file__).with_name("driver.py")
 NUMPY = "numpy==2.4.6"
+INSTALL = sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:"
 PNNX = "pnnx==20261020"  # ncnn's converter
 TOLERANCE = 0.15  # generous, since a peer that is left out makes edge look better
 FAINT = 1e-3  # a reference with smaller values is mostly its own rounding, as in the tail of a sigmoid
@@ -93,15 +95,25 @@ def own_disagreement(model: Model) -> float:
 
 
 def host_site() -> Path:
-    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:", *WHEELS, PNNX]
-    return cache.build(cache.entry("peers", WHEELS, PNNX, sys.version), lambda to: _call([*install, "--target", to]))
+    entry = cache.entry("peers", WHEELS, PNNX, sys.version)
+    return cache.build(entry, lambda folder: _call([*INSTALL, *WHEELS, PNNX, "--target", folder]))
 
 
 def arm_root() -> Path:
-    script = Path(__file__).with_name("install.sh")
-    return cache.build(
-        cache.entry("peers", WHEELS), lambda to: _call(["sh", script, to, *WHEELS], PYTHON=sys.executable)
-    )
+    """Debian's Python for arm64, with the wheels."""
+
+    def make(root: Path) -> None:
+        shutil.copytree(debian.sysroot("bookworm", "python3", "libstdc++6", "libgomp1"), root, symlinks=True)
+        for link in [each for each in root.rglob("*") if each.is_symlink() and each.readlink().is_absolute()]:
+            inside = os.path.relpath(f"{root}{link.readlink()}", link.parent)
+            link.unlink()
+            link.symlink_to(inside)
+        platforms = [f"--platform=manylinux{each}_aarch64" for each in ("_2_28", "_2_27", "2014")]
+        _call(
+            [*INSTALL, *WHEELS, *platforms, "--python-version=3.11", "--target", root / "usr/lib/python3/dist-packages"]
+        )
+
+    return cache.build(cache.entry("peers", WHEELS), make)
 
 
 def library_bytes(peer: Peer) -> int:

@@ -149,14 +149,15 @@ def _amount(distance: Distance, stepped: bool) -> str:
 
 def _distance(got: Array, wanted: Array, tensor: Tensor) -> Distance:
     if tensor.quant:
-        got, wanted = (each.astype("float64") - tensor.quant.zero_point[0] for each in (got, wanted))
+        got, wanted = (each.astype("float64") - tensor.quant_arrays()[1] for each in (got, wanted))
     return Distance().add(got, wanted)
 
 
 def _as_stored(array: Array, tensor: Tensor) -> Array:
     """The reference may show a quantised tensor as real numbers, or unsigned where the bundle computes it signed."""
     if tensor.quant and array.dtype.kind == "f":
-        array = np.rint(array / tensor.quant.scale[0]) + tensor.quant.zero_point[0]
+        scale, zero_point = tensor.quant_arrays()
+        array = np.rint(array.reshape(tensor.shape) / scale.astype("float64")) + zero_point
     elif tensor.quant and {array.dtype.kind, tensor.dtype.kind} == {"i", "u"}:
         array = array.astype("int64") - np.iinfo(array.dtype).min + np.iinfo(tensor.dtype).min
     return array.reshape(tensor.shape)

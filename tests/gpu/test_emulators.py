@@ -9,6 +9,7 @@ from edge import targets
 from edge.errors import CheckError
 from edge.graph import Slide, Tensor, meaning
 from edge.kernels import opencl as gpu_kernels
+from edge.sim import qemu
 from edge.sim.gpu import mesa, oclgrind
 from tests.gpu.graphs import FAMILIES, GpuCases, each_family
 
@@ -71,7 +72,8 @@ def test_the_arm_runner_runs_and_profiles_on_the_emulated_gpu(has_debian, has_oc
     on_gpu = [step for step in profile["steps"] if step["processor"] == "gpu" and step["flops"]]
     assert on_gpu
     assert all(step["source"] == "modelled" and step["seconds"] > 0 for step in on_gpu)
-    assert any(step["instructions"] for step in profile["steps"] if step["processor"] == "cpu")
+    counted = any(step["instructions"] for step in profile["steps"] if step["processor"] == "cpu")
+    assert counted == qemu.has_plugins(qemu.program(targets.load("rk3588")))
     assert profile["seconds"] == pytest.approx(sum(step["seconds"] for step in profile["steps"]))
     checked = json.loads(command("check-gpu", "b.edge", "--json"))
     assert 2 * checked["multiply_adds"] >= sum(step["flops"] for step in on_gpu)

@@ -10,7 +10,8 @@ import numpy as np
 
 from edge.graph import Array, DType
 from edge.graph.expr import Saturation
-from edge.kernels.isa.portable import Isa, Product, Taps, Work, pack_words, piecewise
+from edge.kernels.isa.portable import Product, Taps, Work, pack_words, piecewise
+from edge.kernels.isa.thumb import Thumb
 from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
@@ -126,25 +127,15 @@ class DualTaps(Taps):
         return prepared.apply("arm.smlad", weights.bitcast("int32"), sums)
 
 
-class Thumb(Isa):
-    """What all Cortex-M cores share. Kernels take only pointers and integers, so they serve either float ABI."""
-
-    straight_line = 96  # flash is scarce
-    stack_limit = 2048
-
-    @property
-    def has_fpu(self) -> bool:
-        return self.target.float_abi == "hard"
-
-    def cycles(self, work: Work) -> float:
-        return work.vector + 2 * work.loads + work.stores + 1.5 * work.scalar
-
-
 class Dsp(Thumb):
     triple = "thumbv7em-none-eabi"
     vector_bytes = 4
     registers = 10  # besides pointers and counters
     constraint = "r"
+
+    @property
+    def has_fpu(self) -> bool:
+        return self.target.float_abi == "hard"
 
     def features(self, uses_floats: bool) -> list[str]:
         """An integer kernel must not park anything in the FPU, which may be missing or switched off."""

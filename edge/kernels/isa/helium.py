@@ -10,8 +10,8 @@ import numpy as np
 
 from edge.graph import Array, DType
 from edge.graph.expr import Saturation
-from edge.kernels.isa.dsp import Thumb
 from edge.kernels.isa.portable import Product, Taps, Work, piecewise
+from edge.kernels.isa.thumb import Thumb
 from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
@@ -72,9 +72,6 @@ class Helium(Thumb):
     constraint = "w"
     straight_line = 128
 
-    def features(self, uses_floats: bool) -> list[str]:
-        return super().features(uses_floats) + ([] if self.has_fpu else ["-vfp2sp", "-mve.fp", "+mve"])
-
     @property
     def stride(self) -> int:
         """Loads widen and stores narrow, so four elements at a time cost no more than sixteen."""
@@ -89,7 +86,7 @@ class Helium(Thumb):
         return super().taps(x, weights) if x.kind == "f" else [WideningTaps(self, weights, 4, prepare_slots=1)]
 
     def _is_vector_float(self, x: Value) -> bool:
-        return x.dtype.kind == "f" and x.lanes > 1 and self.has_fpu
+        return x.dtype.kind == "f" and x.lanes > 1
 
     def _assemble(self, text: str, a: Value, b: Value) -> Value:
         """LLVM 22 turns comparisons of floats around in ways that are wrong for NaN, so it must not see them."""
@@ -115,7 +112,7 @@ class Helium(Thumb):
         return self._assemble(choose + "; vpt.f ne, $2, $2; vmovt $0, $2" * bool(b.terms), a, b)
 
     def round(self, how: str, x: Value) -> Value:
-        return x.apply("roundeven" if how == "round" else how) if self.has_fpu else super().round(how, x)
+        return x.apply("roundeven" if how == "round" else how)
 
     def rescale(self, x: Value, q31: Value) -> Value:
         return piecewise(lambda a, b: a.apply("arm.mve.vqrdmulh", b), 4, x, q31)
