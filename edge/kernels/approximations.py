@@ -17,6 +17,11 @@ def fma(a: Expr | float, b: Expr | float, c: Expr | float) -> Expr:
     return call("fma", a, b, c)
 
 
+def quotient(a: Expr | float, b: Expr) -> Expr:
+    """a / b within an ulp or two, where b is neither tiny nor 0."""
+    return call("quotient", a, b)
+
+
 @cache
 def _fit(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
     series = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, [low, high])
@@ -49,14 +54,23 @@ def _twice_exp_slope(r: float) -> float:
     return 2 * math.expm1(r) / r if r else 2.0
 
 
-def exp(x: Expr) -> Expr:
-    """2**(n - 1) * 2 exp(r). At the clipped ends the first factor's bits are those of 0 and of infinity."""
-    x = x.clip(-87.5, 89.5)
-    shifted = fma(x, 1 / math.log(2), ROUNDER + 126)
+def _exp_factors(x: Expr, sign: int) -> tuple[Expr, Expr]:
+    """exp(sign * x) as 2 exp(r) and 2**(n - 1). At the clipped ends the latter's bits are those of 0 and infinity."""
+    x = x.clip(*sorted((-87.5 * sign, 89.5 * sign)))
+    shifted = fma(x, sign / math.log(2), ROUNDER + 126)
     n = shifted - (ROUNDER + 126)
-    r = fma(n, LN2_HIGH - math.log(2), fma(n, -LN2_HIGH, x))
-    power = (shifted.bitcast("int32") << 23).bitcast("float32")
-    return fma(polynomial(r, _twice_exp_slope, -0.35, 0.35, 4), r, 2.0) * power
+    r = fma(n, sign * (LN2_HIGH - math.log(2)), fma(n, -sign * LN2_HIGH, x))
+    slope = [c * sign ** (power + 1) for power, c in enumerate(_fit(_twice_exp_slope, -0.35, 0.35, 4))]
+    return fma(_evaluate(slope, r), r, 2.0), (shifted.bitcast("int32") << 23).bitcast("float32")
+
+
+def exp(x: Expr) -> Expr:
+    fraction, power = _exp_factors(x, 1)
+    return fraction * power
+
+
+def one_plus_exp(x: Expr, sign: int = 1) -> Expr:
+    return fma(*_exp_factors(x, sign), 1.0)
 
 
 def _log_series(square: float) -> float:
@@ -68,7 +82,7 @@ def log(x: Expr) -> Expr:
     bits = select(tiny, x * 2.0**23, x).bitcast("int32")
     exponent = (bits - int(np.float32(0.5**0.5).view("int32"))) >> 23
     mantissa = (bits - (exponent << 23)).bitcast("float32")
-    s = (mantissa - 1) / (mantissa + 1)
+    s = quotient(mantissa - 1, mantissa + 1)
     n = select(tiny, exponent - 23, exponent).cast("float32")
     value = fma(n, LN2_HIGH, fma(n, math.log(2) - LN2_HIGH, s * polynomial(s * s, _log_series, 0, 0.03, 3)))
     unusual = select(call("eq", x, 0), -math.inf, select(x < 0, math.nan, x))
@@ -81,7 +95,7 @@ def _tanh_series(square: float) -> float:
 
 def tanh(x: Expr) -> Expr:
     near_zero = x * polynomial(x * x, _tanh_series, 0, 0.25, 4)
-    return select(call("abs", x) < 0.5, near_zero, 1 - 2 / (exp(x + x) + 1))
+    return select(call("abs", x) < 0.5, near_zero, 1 - quotient(2, one_plus_exp(x + x)))
 
 
 ERF_LIMIT = 3.9  # erf is within half an ulp of 1 from here on
@@ -104,7 +118,26 @@ def erf(x: Expr) -> Expr:
     """Past the limit the fraction stays as it is, so the product passes 1 and is clipped to exactly that."""
     square = call("min", x * x, ERF_LIMIT**2)
     numerator, denominator = (_evaluate(coefficients, square) for coefficients in _erf_fraction())
-    return (x * numerator / denominator).clip(-1, 1)
+    return quotient(x * numerator, denominator).clip(-1, 1)
+
+
+TAIL_LIMIT = 5.5  # a normal distribution has 2e-8 beyond it
+
+
+@cache
+def _tail_root() -> list[float]:
+    """The fourth root of that tail is nearly a polynomial. Least squares, weighted by the effect on GELU."""
+    x = TAIL_LIMIT * np.sin(np.linspace(0, np.pi / 2, 200)) ** 2
+    root = (np.vectorize(math.erfc)(x / math.sqrt(2)) / 2) ** 0.25
+    return [float(c) for c in np.polynomial.polynomial.polyfit(x, root, 8, w=root**3 * np.maximum(x, 1))]
+
+
+def gelu(x: Expr) -> Expr:
+    """ReLU less a bump, which takes no division. Its error is a millionth of x, and 2e-8 far below zero."""
+    size = call("min", call("abs", x), TAIL_LIMIT)
+    root = _evaluate(_tail_root(), size)
+    square = root * root
+    return fma(-size, square * square, call("max", x, 0))
 
 
 def _sine_series(square: float) -> float:
@@ -144,10 +177,3 @@ FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
     "cos": lambda x: _sine(x, 1),
     "atan": atan,
 }
-
-
-def expand(expr: Expr) -> Expr:
-    def rule(e: Expr) -> Expr:
-        return FUNCTIONS[e.op](e.args[0].cast("float32")).cast(e.dtype) if e.op in FUNCTIONS else e
-
-    return expr.rewrite(rule)

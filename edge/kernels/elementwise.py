@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from edge.graph import Array, DType, Expr, Node, ops
-from edge.kernels.approximations import expand
+from edge.kernels.expansion import expand
 from edge.kernels.isa import Isa, Work
 
 if TYPE_CHECKING:
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "shl": "LShift", "shr": "RShift"}
 # Issue slots for one register of results, where that is not 1.
 SLOTS = {"const": 0, "result": 0, "bitcast": 0, "input": 0, "div": 12, "rem": 24, "sqrt": 14, "rescale": 2, "cast": 2,
-         "round": 2, "floor": 2, "ceil": 2, "round_shift": 3, "lookup": 20, "saturate": 1.3, "fma": 1.5}  # fmt: skip
+         "round": 2, "floor": 2, "ceil": 2, "round_shift": 3, "lookup": 20, "saturate": 1.3, "fma": 1.2,
+         "quotient": 7}  # fmt: skip
 
 
 def epilogue(node: Node) -> Expr | None:
@@ -113,6 +114,8 @@ def evaluate(
                 value = isa.saturate(isa.shift_ties_up(*(values[arg] for arg in e.args[0].args)), e.value, e.dtype)
             case "saturate":
                 value = isa.saturate(args[0], e.value, e.dtype)
+            case "fma" if e.args[2].op == "const":
+                value = isa.fma(args[0], args[1], isa.addend(args[2], e.args[2].value))
             case "cast":
                 value = _cast(isa, args[0], e)
             case "bitcast":
@@ -132,7 +135,7 @@ def _cast(isa: Isa, x: Value, cast: Expr) -> Value:
 
 
 def operate(isa: Isa, op: str, x: Value, *others: Value) -> Value:
-    """One of graph.expr.MEANINGS, or `fma`."""
+    """One of graph.expr.MEANINGS, `fma` or `quotient`."""
     floating, y = x.dtype.kind == "f", others[0] if others else x
     if x.dtype.kind == "b":
         op = {"min": "and", "mul": "and", "max": "or", "add": "or"}.get(op, op)
@@ -163,6 +166,8 @@ def operate(isa: Isa, op: str, x: Value, *others: Value) -> Value:
             return x.apply("sqrt")
         case "fma":
             return isa.fma(x, *others)
+        case "quotient":
+            return isa.quotient(x, y)
         case "rescale":
             return isa.rescale(x, y)
         case "round_shift":

@@ -133,12 +133,12 @@ class Function:
         call = tirx.call_llvm_pure_intrin(tir_type(dtype, lanes), intrinsic_id("llvm." + name), *nodes)
         return self.derive(call, dtype, lanes, *arguments)
 
-    def llvm(self, body: str, dtype: DTypeLike, lanes: int, *arguments: Value | Pointer) -> Value:
-        """What TIR cannot say: LLVM instructions that compute %r from %0, %1 and so on."""
+    def llvm(self, body: str, dtype: DTypeLike, lanes: int, *arguments: Value | Pointer, data: str = "") -> Value:
+        """What TIR cannot say: LLVM instructions that compute %r from %0, %1 and so on, and their `data`."""
         dtype = np.dtype(dtype)
         kind = llvm_type(dtype, lanes)
         kinds = ", ".join("ptr" if isinstance(a, Pointer) else llvm_type(a.dtype, a.lanes) for a in arguments)
-        text = f"define {kind} @helper({kinds}) alwaysinline {{\nentry:\n{body}\nret {kind} %r\n}}"
+        text = f"{data}\ndefine {kind} @helper({kinds}) alwaysinline {{\nentry:\n{body}\nret {kind} %r\n}}"
         name = self._helpers.setdefault(text, f"helper{len(self._helpers)}")
         nodes = (a.address if isinstance(a, Pointer) else a.node for a in arguments)
         return self.bind(tirx.call_extern(tir_type(dtype, lanes), name, *nodes), dtype, lanes)

@@ -6,6 +6,7 @@ import pytest
 from edge import bundle, kernels, plan, targets
 from edge.graph import Builder, meaning
 from edge.graph.expr import MEANINGS, Saturation, call, lookup, saturate
+from edge.importers.lowering import scalar
 from edge.kernels.approximations import FUNCTIONS
 from edge.sim import open_runner
 
@@ -85,3 +86,25 @@ def test_transcendental_functions_are_good_to_a_millionth(name):
         near_a_zero = 1e-7 * (np.abs(x) > 1) if op in ("sin", "cos") else 1e-37
         close = np.isclose(found[op], value, rtol=1e-6, atol=near_a_zero, equal_nan=True)
         assert close.all(), (op, x[~close][:5], found[op][~close][:5], value[~close][:5])
+
+
+ACTIVATIONS = {
+    "sigmoid": scalar.sigmoid,
+    "swish": scalar.swish,
+    "gate first": lambda x: scalar.sigmoid(x * 1.702) * x,
+    "gelu": scalar.gelu,
+    "gelu, halved last": lambda x: x * (call("erf", x * 0.70710677) + 1) * 0.5,
+    "gelu by tanh": lambda x: 0.5 * x * (1 + call("tanh", (x + x * x * x * 0.044715) * 0.7978846)),
+    "another slope": lambda x: 0.5 * x * (1 + call("erf", x * 0.7)),
+    "another argument": lambda x: 0.5 * x * (1 + call("erf", (x + 1) * 0.70710677)),
+}
+
+
+@on_every_core
+def test_whole_activations_are_good_to_a_millionth_of_their_argument(name):
+    spread = np.concatenate([np.linspace(0, 12, 900), np.geomspace(1e-30, 1e10, 300), [np.inf, np.nan]])
+    x = np.concatenate([spread, -spread[:-2]]).astype("float32")
+    found, expected = run(name, ACTIVATIONS, x)
+    for key, value in expected.items():
+        close = np.isclose(found[key], value, rtol=1e-6, atol=1e-6 * np.fmin(np.abs(x), 1), equal_nan=True)
+        assert close.all(), (key, x[~close][:5], found[key][~close][:5], value[~close][:5])

@@ -22,6 +22,8 @@ INT8, INT16 = np.dtype("int8"), np.dtype("int16")
 
 # The 32-bit names of the intrinsics.
 ARMV7 = {
+    "frecpe": "vrecpe",
+    "frecps": "vrecps",
     "smull": "vmulls",
     "saddlp": "vpaddls",
     "sqrdmulh": "vqrdmulh",
@@ -166,6 +168,26 @@ class Neon(Isa):
         if (x, weights) == (INT8, INT8) and self.has_dot:
             return [DotTaps(self, INT8, channels, rows=4, prepare_slots=2) for channels in (16, 8)]
         return [Taps(self, INT16, 8, prepare_slots=0.5)]
+
+    def addend(self, literal: Value, number: float) -> Value:
+        """Loading it each time leaves the vector pipes free, which copying a register would not."""
+        if self.target.in_order or literal.lanes < 4:
+            return literal
+        bits = int(np.float32(number).view("int32"))
+        data = f"@helper.data = private constant <4 x i32> splat (i32 {bits}), align 16"
+        load = "%r = load volatile <4 x float>, ptr @helper.data, align 16"
+        return literal.f.join([literal.f.llvm(load, "float32", 4, data=data) for _ in range(literal.lanes // 4)])
+
+    def quotient(self, x: Value, y: Value) -> Value:
+        """The small cores divide lane by lane. Two steps of Newton's method refine an estimate to full precision."""
+
+        def reciprocal(y: Value) -> Value:
+            guess = neon("frecpe", "float32", 4, y)
+            for _ in range(2):
+                guess *= neon("frecps", "float32", 4, y, guess)
+            return guess
+
+        return x * piecewise(reciprocal, 4, y) if self.target.in_order else super().quotient(x, y)
 
     def extreme(self, which: str, a: Value, b: Value) -> Value:
         return a.apply(which + "imum", b) if a.dtype.kind == "f" else super().extreme(which, a, b)

@@ -213,6 +213,10 @@ class Isa:
     def fma(self, a: Value, b: Value, c: Value) -> Value:
         return a.apply("fmuladd", b, c) if a.dtype.kind == "f" else a * b + c
 
+    def addend(self, literal: Value, number: float) -> Value:
+        """A constant, for a multiply-add to overwrite."""
+        return literal
+
     def compare(self, how: str, a: Value, b: Value) -> Value:
         """`LT`, `LE` or `EQ`."""
         return a.binary(how, b)
@@ -242,6 +246,9 @@ class Isa:
         return (
             x.binary("Div", y) if op == "div" else x.f.llvm(f"%r = frem {x.llvm_type} %0, %1", x.dtype, x.lanes, x, y)
         )
+
+    def quotient(self, x: Value, y: Value) -> Value:
+        return x.binary("Div", y)
 
     def leading_zeros(self, x: Value) -> Value:
         return x.f.llvm(f"%r = call {x.llvm_type} @llvm.ctlz({x.llvm_type} %0, i1 false)", x.dtype, x.lanes, x)

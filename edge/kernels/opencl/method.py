@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from edge.graph import Array, Expr, Node, Shape
 from edge.kernels import elementwise
-from edge.kernels.approximations import expand
+from edge.kernels.expansion import expand
 from edge.kernels.isa import Work
 from edge.kernels.opencl.isa import OPENCL
 from edge.sizes import ceil_div
