@@ -40,7 +40,7 @@ class Model:
     @cached_property
     def kind(self) -> str:
         graph = importers.load(self.path, SHAPES.get(self.name), CONSTANTS.get(self.name))
-        return "int8" if any(x.quant for node in graph.nodes for x in node.outputs) else "fp32"
+        return "int8" if graph.is_quantized else "fp32"
 
     @property
     def options(self) -> dict[str, object]:

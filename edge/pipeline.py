@@ -42,13 +42,14 @@ def build(
     **given: Any,
 ) -> Bundle:
     """`report` hears what quantising cost. `library` compiles kernels and packs their weights."""
-    notes = Notes(options := parse(given))
+    options = parse(given)
     core = _target(target, options)
     graphs: list[Graph] = []
     for shapes in options.shape:
         graph = source(shapes, options.const, options.state)
-        if options.precision == "int8" and not graphs:
-            notes = Notes(options, _calibrate(graph, options, progress, report))
+        if not graphs:
+            options = msgspec.structs.replace(options, precision=_precision(graph, core, options))
+            notes = Notes(options, _calibrate(graph, options, progress, report) if options.precision == "int8" else b"")
         graphs.append(lower(graph, notes))
     plans, fallbacks = [_plan(graph, core, options) for graph in graphs], []
     if options.place in ("auto", "cpu") and any(each.buffers for each in plans):  # for a board whose GPU fails
@@ -85,9 +86,21 @@ def _with_pixels(graph: Graph, options: Options) -> Graph:
     return passes.take_pixels(graph, image.name, image.mean, image.std, image.model_order, image.pixel_order)
 
 
+def _precision(graph: Graph, target: Target, options: Options) -> str | None:
+    """Half precision is many times slower than single where it must be emulated, which only the host does, if asked."""
+    if options.precision == "fp32" and graph.is_quantized:
+        raise EdgeError("this model is quantised, so its precision cannot be raised. Leave out --precision fp32.")
+    if {"fullfp16", "mve.fp"} & set(target.features) or (target.gpus and options.place != "cpu"):
+        return options.precision
+    if options.precision == "fp16" and target.name != "host":
+        raise EdgeError(f"the CPU of {target.name} has no half-precision arithmetic. Leave out --precision fp16.")
+    has_halves = any(x.dtype == "float16" for node in graph.nodes for x in node.outputs)
+    return options.precision or ("fp32" if has_halves else None)
+
+
 def _calibrate(graph: Graph, options: Options, progress: Progress, report: Callable[[Report], object]) -> bytes:
     if options.calibration is None:
-        if any(x.quant for node in graph.nodes for x in node.outputs):
+        if graph.is_quantized:
             return b""  # it is quantised already
         raise EdgeError("--precision int8 needs --calibration: a folder of typical pictures, an .npy or an .npz")
     graph = _with_pixels(graph, options)

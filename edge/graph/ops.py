@@ -216,3 +216,7 @@ class Graph:
     names: dict[str, Tensor] = field(default_factory=dict)
     # Outputs whose length along an axis depends on the data. The output NAME.count gives it, and the rest is zeros.
     bounded: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def is_quantized(self) -> bool:
+        return any(x.quant for node in self.nodes for x in node.outputs)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge.errors import EdgeError
 from edge.graph import Buffer, DType, Expr, Graph, Node, Tensor, ops
 from edge.graph.expr import const, result
 from edge.graph.meaning import dequantize
@@ -63,8 +62,6 @@ def narrow_floats(graph: Graph) -> None:
 
 
 def widen_floats(graph: Graph) -> None:
-    if any(x.quant for node in graph.nodes for x in node.outputs):
-        raise EdgeError("this model is quantised, so its precision cannot be raised. Leave out --precision fp32.")
     change = _Retyping(graph, Flow(graph), HALF)
     for node in graph.nodes:
         change.add(node, *[HALF if isinstance(node.op, ops.If | ops.Loop) else SINGLE] * 3)

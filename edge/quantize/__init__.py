@@ -48,4 +48,4 @@ def quantize(graph: Graph, calibration: Calibration) -> Graph:
 def _prepared(graph: Graph) -> Graph:
     if not layers_of(graph):
         raise EdgeError("this model has no float convolution or dense layer to quantise. Leave out --precision int8.")
-    return optimize(graph if any(x.quant for node in graph.nodes for x in node.outputs) else to_float32(graph))
+    return optimize(graph if graph.is_quantized else to_float32(graph))

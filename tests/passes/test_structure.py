@@ -8,7 +8,7 @@ from edge.errors import EdgeError
 from edge.graph import Builder, Quant, Slide, Tensor, meaning
 from edge.graph.expr import call
 from edge.importers.lowering import movement, scalar, statistics, windows
-from edge.passes import formula, lower, take_pixels, to_float16, to_float32
+from edge.passes import formula, lower, take_pixels, to_float16
 from edge.passes.parts import parts
 from tests.passes.checks import assert_well_formed, expressions, kinds, uses_floats
 
@@ -202,11 +202,6 @@ def test_half_precision_keeps_sums_and_masks_in_range():
     assert [str(node.inputs[1].dtype) for node in half.nodes if node.op.name == "conv"] == ["float16"] * 3
     assert all(node.op.term.dtype == "float32" for node in half.nodes if node.op.name == "reduce")
     np.testing.assert_allclose(run(half, x), run(graph, x), atol=0.01)
-
-
-def test_quantised_model_cannot_be_widened():
-    with pytest.raises(EdgeError, match="is quantised"):
-        to_float32(built(lambda b, x: b.quantize(x, "int8", Q)))
 
 
 @pytest.mark.parametrize("quant", [None, Quant((0.02,), (-14,))])
