@@ -50,7 +50,10 @@ def softsign(x: Expr) -> Expr:
 
 
 def mish(x: Expr) -> Expr:
-    return x * call("tanh", softplus(x))
+    """x tanh(softplus(x)), with one exponential. Past 20 the factor is 1."""
+    power = call("exp", call("min", x, 20))
+    excess = power * (power + 2)
+    return x * (excess / (excess + 2))
 
 
 def expm1(x: Expr) -> Expr:

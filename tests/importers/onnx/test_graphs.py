@@ -106,6 +106,7 @@ SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 0.3, -2.5, 90, -1
         "Sign",
         "Round",
         "Softplus",
+        "Mish",
         "Elu",
         "Sinh",
         "Cosh",
