@@ -8,7 +8,7 @@ from tests.importers.onnx.models import floats, make, node, onnx_runtime, some
 
 def random_step(rng, x, y, shape, constants):
     """Text that makes `y` of `x`, and y's shape."""
-    rank, probe = len(shape), np.empty(shape)
+    rank, probe = len(shape), np.zeros(shape)
     axis, c = int(rng.integers(rank)), f"{y}_c"
     match rng.integers(11):
         case 0:
