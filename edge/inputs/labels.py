@@ -72,7 +72,7 @@ class Truth:
 def _rows(path: files.PathLike) -> Iterator[tuple[str, float]]:
     lines = [(number, line.strip(SEPARATORS)) for number, line in enumerate(files.read_text(path).splitlines(), 1)]
     matches = [(number, line, ROW.fullmatch(line)) for number, line in lines if line]
-    if len(matches) > 1 and not matches[0][2] and matches[1][2] and matches[1][2][1]:
+    if any(match and match[1] for _, _, match in matches) and not matches[0][2]:
         del matches[0]  # a header, which is safe to drop where rows are found by name
     for number, line, match in matches:
         if not match:

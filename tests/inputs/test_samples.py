@@ -136,6 +136,7 @@ def test_truth(tmp_path, text):
         ("1", "1 classes for 2"),
         ("1\n3", "numbered 0 to 2"),
         ("class\n1\n2", "line 1"),
+        ("file,class\na,N/A\nb,1", "line 2"),
         ("1\n1.5", "class 1.5"),
         ("a,1\nc,1", "no line for b"),
         ("a,1\nb,1\na,2", "two classes"),
