@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge.graph import Array, DType, Node, ops
-from edge.kernels import tiles
+from edge.kernels import tables, tiles
 from edge.kernels.costs import finishing, rereading
 from edge.kernels.frame import Family, Frame, View, overwritable, row_windows
 from edge.kernels.isa import Isa, Product
@@ -196,10 +196,11 @@ def emit(frame: Frame) -> None:
         if layer.slab:
             scratch, staged_rows = frame.scratch(layer.slab_dtype), layer.slab.height(row_count)
             source, origin = layer.slab.stage(frame, scratch, image, first_row, staged_rows, x.shape[1]), first_row
-        with f.loop(tuning.spans) as span:
-            if op.groups == 1:
+        if op.groups == 1:
+            with tables.deferred(frame, image, first_row, row_count, block_size), f.loop(tuning.spans) as span:
                 frame.each_block(layer.filters, block_size, sweep)
-            else:
+        else:
+            with f.loop(tuning.spans) as span:
                 _each_grouped_block(frame, layer.filters, block_size, sweep)
 
 

@@ -61,7 +61,7 @@ class Frame:
             pointers[kernel.in_place] = pointers[len(self.node.inputs)]
         views = [View(p, t.shape, t.strides, ring) for p, t, ring in zip(pointers, tensors, kernel.rings, strict=True)]
         self.inputs, self.outputs = views[: len(self.node.inputs)], views[len(self.node.inputs) :]
-        self.output = self.outputs[0]
+        self.output, self.epilogue = self.outputs[0], elementwise.epilogue(self.node)
         self._first_extra = len(tensors)
         tables, self._small = elementwise.tables(self.node), elementwise.small_multipliers(self.node)
         self._tables = {key: f.operand(len(tensors) + 2 + i, tables[key].dtype) for i, key in enumerate(tables)}
@@ -109,7 +109,7 @@ class Frame:
 
     def finish_all(self, results: Sequence[tuple[Value, Callable[[View], Pointer]]], count: int) -> None:
         """Several such runs, as one vector: narrow ones then share registers, and long expressions interleave."""
-        width, epilogue = whole_vector(count), elementwise.epilogue(self.node)
+        width, epilogue = whole_vector(count), self.epilogue
 
         def read(number: int) -> Value:
             view = self.inputs[number]

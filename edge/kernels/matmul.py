@@ -45,7 +45,7 @@ def variants(node: Node, isa: Isa) -> list[Variant]:
         "matmul",
         Tuning(product, tile, depth),
         cycles * prod(batch),
-        row_windows(node, None, None),
+        row_windows(node),
         node.output.rows,
         blocks=ceil_div(width, block),
         scratch=length * block * product.weight_dtype.itemsize,

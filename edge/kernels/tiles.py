@@ -93,7 +93,7 @@ def store(frame: Frame, sums: list[Value], pixels: int, channels: int, locate: C
                 ]
                 frame.finish_all(results, min(together * lanes, channels - first * lanes))
 
-    if not (frame.isa.parks_sums and elementwise.is_long(elementwise.epilogue(frame.node))):
+    if not (frame.isa.parks_sums and elementwise.is_long(frame.epilogue)):
         finish(0, pixels, lambda pixel, j: sums[pixel * vectors + j])
         return
     # Beside the sums a long epilogue could only go a register at a time, and the core would wait for each result.

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product as combinations
 from typing import TYPE_CHECKING
 
@@ -16,11 +17,12 @@ from edge.graph import Array, Node, ops
 from edge.graph.meaning import sum_dtype
 from edge.kernels import tiles
 from edge.kernels.costs import finishing, rereading, streaming
-from edge.kernels.frame import Family, Frame, overwritable, pieces, row_windows
+from edge.kernels.frame import Family, Frame, View, overwritable, pieces, row_windows
 from edge.kernels.isa import Isa, Product, Work
 from edge.kernels.staging import Slab
 from edge.kernels.tiles import Depth, Tile
 from edge.kernels.toom_cook import Arithmetic, Filtering, operations
+from edge.kernels.vectors import powers_of_two
 from edge.kernels.windows import conv_window, input_dtype, is_plain
 from edge.plan.variant import Kernel, Variant
 from edge.sizes import ceil_div, round_up
@@ -299,17 +301,25 @@ def _transform_outputs(
             value = (source + (i * tuning.across.points + j) * layer.tiles * layer.block).load(lanes)
             return value + biases if early_bias and i == j == 1 else value
 
+        def finish(values: list[Value], starts: dict[View, Pointer], columns: range) -> None:
+            def locate(view: View, j: int) -> Pointer:
+                return starts[view] + j * view.strides[2]
+
+            results = [values[j] if scale == 1 else values[j] * inverse >> shift for j in columns]
+            results = results if early_bias else [result + biases for result in results]
+            frame.finish_all([(x, partial(locate, j=j)) for x, j in zip(results, columns, strict=True)], count)
+
         rows = _both_ways(_arithmetic(frame.isa).transform_output, tuning, frame.isa, load)
         for i, values in enumerate(rows):
             with f.when(top + i < height if i >= (height - 1) % tuning.down.outputs + 1 else True):
                 starts = {
                     view: start + column * view.strides[2] + first * view.strides[3] for view, start in lines[i].items()
                 }
-                for j, value in enumerate(values):
-                    with f.when(column + j < width if j >= (width - 1) % tuning.across.outputs + 1 else True):
-                        result = value if scale == 1 else value * inverse >> shift
-                        result = result if early_bias else result + biases
-                        frame.finish(result, count, lambda view: starts[view] + j * view.strides[2])  # noqa: B023
+                in_last_tile = (width - 1) % len(values) + 1
+                for begin, end in (0, in_last_tile), (in_last_tile, len(values)):
+                    with f.when(column + begin < width if begin else True):
+                        for j, together in powers_of_two(end - begin):
+                            finish(values, starts, range(begin + j, begin + j + together))
 
     with f.loop(tuning.tile_rows) as tile_row:
         top, views = first_row + tile_row * tuning.down.outputs, (frame.output, *frame.inputs[3:])

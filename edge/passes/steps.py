@@ -44,6 +44,13 @@ class Steps:
         return wide - constant(self.zero, "int32") if self.zero.any() else wide
 
     @property
+    def factor(self) -> Expr:
+        """The same, in a form that lets a product widen as it multiplies."""
+        if self.stored.dtype.itemsize > 1:
+            return self.centred
+        return (self.stored.cast("int16") - constant(self.zero, "int16")).cast("int32")
+
+    @property
     def real(self) -> Expr:
         return self.centred.cast("float32") * constant(self.scale, "float32")
 
@@ -166,7 +173,7 @@ def _product(a: Steps, a_gain: Array, b: Steps, b_gain: Array) -> Linear | None:
     bound = a.bound.astype("float64") * b.bound
     if bound.max() > INT32_MAX:
         return None
-    product = Steps(a.centred * b.centred, np.array(0), a.scale * b.scale, bound)
+    product = Steps(a.factor * b.factor, np.array(0), a.scale * b.scale, bound)
     return Linear([(product, a_gain * b_gain)], np.array(0.0))
 
 

@@ -67,7 +67,13 @@ class ByLane(Product):
         """One lane for each group. Left alone, LLVM would take short ones through a general register."""
         if self.group == 1:
             return x.load(groups).cast(self.weight_dtype)
-        return x.load(16).bitcast("int32") if groups == self.run else x.reload(groups, "float32").bitcast("int32")
+        if groups == self.run:
+            return x.load(16).bitcast("int32")
+        words = x.reload(groups, "float32").resize(2)
+        if groups == 1:  # hidden from LLVM, which would spread it with LD1R, and that takes a vector pipe
+            hide = 'call <2 x float> asm "", "=w,0"(<2 x float> %0) nounwind willreturn memory(none)'
+            words = x.f.llvm(f"%r = {hide}", "float32", 2, words)
+        return words.bitcast("int32")
 
     def multiply(self, sums: Value, w: Value, x: Value) -> Value:
         if self.group == 4:
@@ -124,6 +130,7 @@ class Neon(Isa):
     pointer_bits = 64
     triple = "aarch64-none-elf"
     latency = 4
+    defers_tables = True
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
@@ -205,11 +212,12 @@ class Neon(Isa):
         if dtype != INT8:
             return super().saturate(x, how, dtype)
         half = x.cast(INT16) if how.small else piecewise(lambda a: neon("sqxtn", "int16", 4, a), 4, x)
+        half = half.resize(max(x.lanes, 8))  # LLVM has no shorter vector of bytes
         if how.offset == -128:  # flipping the top bit of a byte costs half as much as adding to two bytes
             narrow = piecewise(lambda a: neon("sqxtun", "int8", 8, a), 8, half) ^ -128
         else:
             narrow = piecewise(lambda a: neon("sqxtn", "int8", 8, a), 8, half.apply("sadd.sat", how.offset))
-        return narrow.apply("smax", how.low).apply("smin", how.high)
+        return narrow.apply("smax", how.low).apply("smin", how.high).resize(x.lanes)
 
     def lookup(self, table: Pointer, length: int, index: Value) -> Value:
         if (table.dtype.itemsize, index.dtype.itemsize, length) != (1, 1, 256) or index.lanes < 4:
@@ -217,10 +225,8 @@ class Neon(Isa):
 
         def look(keys: Value) -> Value:
             quarters = [(table + start).load(64).split(16) for start in range(0, 256, 64)]
-            found = neon("tbl4", table.dtype.name, 16, *quarters[0], keys)
-            for number, quarter in enumerate(quarters[1:], 1):
-                found = neon("tbx4", table.dtype.name, 16, found, *quarter, keys ^ 64 * number)
-            return found
+            found = [neon("tbl4", table.dtype.name, 16, *each, keys ^ 64 * n) for n, each in enumerate(quarters)]
+            return (found[0] | found[1]) | (found[2] | found[3])
 
         return piecewise(look, 16, index.bitcast("uint8"))
 
@@ -231,6 +237,7 @@ class Neon32(Neon):
     registers = 16
     pointer_bits = 32
     triple = "armv7a-none-eabihf"
+    defers_tables = False
     lookup, round = Isa.lookup, Isa.round
 
     def features(self, uses_floats: bool) -> list[str]:

@@ -156,6 +156,7 @@ class Isa:
     latency = 1  # cycles before a sum can take the next product
     straight_line = 400  # multiplies that are unrolled at most, which keeps loops within the instruction cache
     stack_limit = 16384
+    defers_tables = False  # to a pass of their own, since a table takes half the registers
     parks_sums = False  # on the stack, while a long epilogue runs
 
     def __init__(self, target: Target) -> None:
