@@ -17,7 +17,7 @@ from edge.graph import limits, ops
 from edge.graph.expr import Expr, read
 from edge.graph.meaning import compute, sum_dtype
 from edge.graph.ops import Graph, Node, Slide
-from edge.graph.tensor import Buffer, Quant, Tensor
+from edge.graph.tensor import Buffer, Quant, Tensor, memory_order
 
 POINT = Slide()
 
@@ -106,7 +106,7 @@ class Builder:
                 min((abs(x.strides[a]) for a in old if x.strides[a] and x.shape[a] > 1), default=0) for old, _ in runs
             ]
             outline = Tensor(x.buffer, (2,) * len(runs), tuple(steps))
-            runs = [runs[place] for place in _memory_order([outline])]
+            runs = [runs[place] for place in memory_order([outline])]
         before, after = ([axis for run in side for axis in run] for side in zip(*runs, strict=True))
         view = self.dense(x.transpose(before)).reshape([shape[axis] for axis in after])
         assert view
@@ -132,7 +132,7 @@ class Builder:
     def _map(self, expr: Expr, inputs: Sequence[Tensor], dtype: DTypeLike, quant: Quant | None = None) -> Tensor:
         shape = np.broadcast_shapes(*(x.shape for x in inputs))
         spread = [x.broadcast(shape) for x in inputs]
-        order = _memory_order(spread)
+        order = memory_order(spread)
         output = self.add(ops.Map(expr), [x.transpose(order) for x in spread], [shape[a] for a in order], dtype, quant)
         return _restored(output, order)
 
@@ -189,7 +189,7 @@ class Builder:
         """Folds term(*inputs) along `axes`, which stay with length 1."""
         shape = np.broadcast_shapes(*(x.shape for x in inputs))
         spread = [x.broadcast(shape) for x in inputs]
-        order = _memory_order(spread)
+        order = memory_order(spread)
         folded = tuple(sorted({order.index(axis % len(shape)) for axis in axes}))
         if not kind.startswith("arg") and all(shape[axis] == 1 for axis in axes):
             return self.map(term, *inputs)
@@ -200,7 +200,7 @@ class Builder:
         return _restored(output, order)
 
     def softmax(self, x: Tensor, axis: int = -1, beta: float = 1.0) -> Tensor:
-        order = [a for a in _memory_order([x]) if a != axis % x.rank] + [axis % x.rank]
+        order = [a for a in memory_order([x]) if a != axis % x.rank] + [axis % x.rank]
         moved = x.transpose(order)
         return _restored(self.add(ops.Softmax(beta), [moved], moved.shape, x.real_dtype), order)
 
@@ -217,7 +217,7 @@ class Builder:
             inputs = [x.with_quant(None) for x in inputs]
         else:
             dtype, quant = inputs[0].real_dtype, None
-        order = _memory_order(inputs)
+        order = memory_order(inputs)
         shape = [sum(x.shape[a] for x in inputs) if a == axis else inputs[0].shape[a] for a in order]
         output = self.add(ops.Concat(order.index(axis)), [x.transpose(order) for x in inputs], shape, dtype)
         return _restored(output, order).with_quant(quant)
@@ -225,7 +225,7 @@ class Builder:
     def pad(self, x: Tensor, pads: Sequence[tuple[int, int]], fill: Tensor | float) -> Tensor:
         """Adds (before, after) elements along each axis. `fill` is a scalar tensor, or the value as x stores it."""
         fill = fill if isinstance(fill, Tensor) else Tensor.constant(fill, x.dtype, x.quant)
-        for axis in reversed(_memory_order([x])):
+        for axis in reversed(memory_order([x])):
             before, after = (fill.broadcast((*x.shape[:axis], n, *x.shape[axis + 1 :])) for n in pads[axis])
             x = self.concat([before, x, after], axis)
         return x
@@ -238,6 +238,11 @@ class Builder:
             raise ValueError(f"indices must be integers, not {indices.real_dtype}")
         if indices.size and not table.shape[axis]:
             raise ValueError(f"there is nothing to gather along axis {axis} of {table.shape}")
+        if indices.rank == 1 and not table.is_constant and (order := memory_order([table])) != sorted(order):
+            return _restored(self._gather(table.transpose(order), indices, order.index(axis)), order)
+        return self._gather(table, indices, axis)
+
+    def _gather(self, table: Tensor, indices: Tensor, axis: int) -> Tensor:
         shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
         return self.add(ops.Gather(axis), [table.with_quant(None), indices], shape, table.dtype).with_quant(table.quant)
 
@@ -260,21 +265,6 @@ def _matching_runs(old: Sequence[int], new: Sequence[int]) -> list[tuple[range, 
     cuts = [{size: end for end, size in enumerate(accumulate(shape, mul), 1)} for shape in (old, new)]
     ends = [(0, 0), *((end, cuts[1][size]) for size, end in cuts[0].items() if size in cuts[1])]
     return [(range(a, b), range(c, d)) for (a, c), (b, d) in pairwise(ends)]
-
-
-def _memory_order(tensors: Sequence[Tensor]) -> list[int]:
-    """The axes from outermost to innermost, as the largest computed tensor lies in memory.
-
-    Computing in that order is what lets an NCHW model stay channels-last between its convolutions.
-    """
-
-    def distinct(x: Tensor) -> int:
-        return prod(n for n, stride in zip(x.shape, x.strides, strict=True) if stride)
-
-    lead = max(tensors, key=lambda x: (not x.is_constant, distinct(x)))
-    moving = [axis for axis in range(lead.rank) if lead.strides[axis]]
-    ranked = iter(sorted(moving, key=lambda axis: (-abs(lead.strides[axis]), lead.shape[axis] == 1)))
-    return [next(ranked) if axis in moving else axis for axis in range(lead.rank)]
 
 
 def _restored(x: Tensor, order: Sequence[int]) -> Tensor:

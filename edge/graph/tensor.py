@@ -218,6 +218,22 @@ def dense_strides(shape: Sequence[int]) -> Shape:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def memory_order(tensors: Sequence[Tensor]) -> list[int]:
+    """The axes from outermost to innermost, as the largest computed tensor lies in memory.
+
+    Computing in that order is what lets an NCHW model stay channels-last between its convolutions.
+    """
+
+    def distinct(x: Tensor) -> int:
+        return prod(n for n, stride in zip(x.shape, x.strides, strict=True) if stride)
+
+    lead = max(tensors, key=lambda x: (not x.is_constant, distinct(x)))
+    # A batch of one stays in front, whatever stride a reshape has left it with.
+    moving = [axis for axis in range(lead.rank) if lead.strides[axis] and (axis or lead.shape[0] > 1)]
+    ranked = iter(sorted(moving, key=lambda axis: (-abs(lead.strides[axis]), lead.shape[axis] == 1)))
+    return [next(ranked) if axis in moving else axis for axis in range(lead.rank)]
+
+
 def merge_axes(shape: Sequence[int], *strides: Sequence[int]) -> tuple[Shape, list[Shape]]:
     """The fewest axes that visit the same elements in the same order, under each set of strides."""
     axes: list[tuple[int, list[int]]] = []

@@ -32,6 +32,7 @@ class Tuning:
     tile: Tile
     flat: bool  # whether the rows of a granule are one long row
     spans: int  # parts of a row that each meet all the weights in turn, while they are in the cache
+    by_columns: bool  # of its slab
 
 
 @dataclass
@@ -41,11 +42,12 @@ class Layer:
     node: Node
     op: ops.Conv
     product: Product
+    by_columns: bool
 
     @staticmethod
-    def of(node: Node, product: Product) -> Layer:
-        assert isinstance(node.op, ops.Conv)
-        return Layer(node, node.op, product)
+    def of(node: Node, tuning: object) -> Layer:
+        assert isinstance(node.op, ops.Conv) and isinstance(tuning, Tuning)
+        return Layer(node, node.op, tuning.product, tuning.by_columns)
 
     @property
     def filters(self) -> int:
@@ -55,6 +57,8 @@ class Layer:
     @cached_property
     def depth(self) -> Depth:
         x, (_, height, width, channels) = self.node.inputs[0], self.node.inputs[1].shape
+        if self.by_columns:
+            return Depth((1, 1), height * width * channels)
         if self.op.groups == 1 and self.op.across.dilation == 1 and (self._padded or x.strides[2] == channels):
             return Depth((height, 1), width * channels)
         return Depth((height, width), channels)
@@ -68,13 +72,12 @@ class Layer:
         """None if tiles can read the input itself. In a slab they may read a little too far, against zero weights."""
         x, across = self.node.inputs[0], self.op.across
         whole = self.depth.length % self.product.group == 0 or not self.product.reads_whole_groups
-        converted = self.product.staged_dtype or x.dtype == "uint8"
-        if whole and not self._padded and not converted and (x.strides[3] == 1 or x.shape[3] == 1):
+        rearranged = self.product.staged_dtype or x.dtype == "uint8" or self.by_columns
+        if whole and not self._padded and not rearranged and (x.strides[3] == 1 or x.shape[3] == 1):
             return None
         width = (self.node.output.shape[2] - 1) * across.stride + across.span
-        return Slab(
-            self.op.down, across, width, x.shape[3], self.op.padding, input_dtype(self.node), self.product.stage
-        )
+        form = self.op.padding, input_dtype(self.node), self.product.stage, self.by_columns
+        return Slab(self.op.down, across, width, x.shape[3], *form)
 
     @property
     def slab_dtype(self) -> DType:
@@ -89,21 +92,30 @@ class Layer:
         return pointwise and all(x.strides[1] == x.shape[2] * x.strides[2] for x in tensors)
 
 
-def granules(rows: int) -> list[int]:
+def _granules(rows: int) -> list[int]:
     return sorted({rows, *(size for size in (1, 2, 3, 4, 6, 8, 16) if size < rows)})
 
 
 def variants(node: Node, isa: Isa) -> list[Variant]:
-    if not is_plain(node):
+    if not isinstance(op := node.op, ops.Conv) or not is_plain(node):
         return []
-    x, weights = node.inputs[:2]
-    layer = Layer.of(node, isa.product(input_dtype(node), weights.dtype, weights.data))
-    product, (images, rows, width, _) = layer.product, node.output.shape
+    product = isa.product(input_dtype(node), node.inputs[1].dtype, node.inputs[1].data)
+    by_rows, by_columns = (Layer(node, op, product, by_columns) for by_columns in (False, True))
+    found = _variants(by_rows, _granules(node.output.rows), isa)
+    is_compact = op.groups == op.down.dilation == op.across.dilation == 1
+    if is_compact and by_columns.depth.padded(product) < by_rows.depth.padded(product):
+        found += _variants(by_columns, [1], isa)
+    return found
+
+
+def _variants(layer: Layer, granules: list[int], isa: Isa) -> list[Variant]:
+    node, product, x = layer.node, layer.product, layer.node.inputs[0]
+    images, rows, width, _ = node.output.shape
     padded_filters = layer.op.groups * round_up(layer.filters, product.lanes)
     packed_bytes = padded_filters * (layer.depth.padded(product) * product.weight_dtype.itemsize + 4)
     finish = finishing(node, isa)
     found: list[Variant] = []
-    for granule in granules(rows):
+    for granule in granules:
         flat = granule > 1 and layer.can_flatten
         tile, cycles = tiles.best(product, width * (granule if flat else 1), layer.filters, layer.depth, finish)
         cycles *= layer.op.groups * (rows // granule if flat else rows)
@@ -124,7 +136,7 @@ def variants(node: Node, isa: Isa) -> list[Variant]:
         spans = min(traffic, key=traffic.__getitem__)
         variant = Variant(
             "conv",
-            Tuning(product, tile, flat, spans),
+            Tuning(product, tile, flat, spans, layer.by_columns),
             images * (cycles + traffic[spans]),
             row_windows(node, conv_window(layer.op), None, None),
             rows,
@@ -141,10 +153,11 @@ def variants(node: Node, isa: Isa) -> list[Variant]:
 
 
 def pack(kernel: Kernel, isa: Isa) -> list[Array]:
-    assert isinstance(kernel.variant.tuning, Tuning)
-    product, tile = kernel.variant.tuning.product, kernel.variant.tuning.tile
-    layer = Layer.of(kernel.node, product)
-    filters = kernel.node.inputs[1].data.reshape(layer.op.groups, layer.filters, -1, layer.depth.length)
+    layer = Layer.of(kernel.node, tuning := kernel.variant.tuning)
+    assert isinstance(tuning, Tuning)
+    product, tile, filters = tuning.product, tuning.tile, kernel.node.inputs[1].data
+    filters = filters.swapaxes(1, 2) if layer.by_columns else filters
+    filters = filters.reshape(layer.op.groups, layer.filters, -1, layer.depth.length)
     bias = corrected_bias(kernel.node, product.input_offset).reshape(layer.op.groups, -1)
     weights = np.concatenate([tiles.pack(group, product, tile.vectors) for group in filters])
     return [weights, np.pad(bias, [(0, 0), (0, -layer.filters % product.lanes)]).ravel()]
@@ -153,7 +166,7 @@ def pack(kernel: Kernel, isa: Isa) -> list[Array]:
 def emit(frame: Frame) -> None:
     tuning = frame.variant.tuning
     assert isinstance(tuning, Tuning)
-    f, product, tile, layer = frame.f, tuning.product, tuning.tile, Layer.of(frame.node, tuning.product)
+    f, product, tile, layer = frame.f, tuning.product, tuning.tile, Layer.of(frame.node, tuning)
     op, x, (images, height, width, _) = layer.op, frame.inputs[0], frame.output.shape
     weights, bias = frame.packed(0, product.weight_dtype), frame.packed(1, frame.node.inputs[2].dtype)
     block_size, group_depth = tile.vectors * product.lanes, x.shape[3] // op.groups

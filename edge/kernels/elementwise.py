@@ -116,6 +116,8 @@ def evaluate(
                 value = isa.saturate(args[0], e.value, e.dtype)
             case "fma" if e.args[2].op == "const":
                 value = isa.fma(args[0], args[1], isa.addend(args[2], e.args[2].value))
+            case "cast" if e.args[0].op == "round" and e.args[0].dtype == "float32" and e.dtype == "int32":
+                value = isa.nearest_integer(values[e.args[0].args[0]])
             case "cast":
                 value = _cast(isa, args[0], e)
             case "bitcast":

@@ -117,7 +117,7 @@ class Frame:
 
         value = self.f.join([result.resize(width) for result, _ in results])
         value = self.evaluate(epilogue, value.lanes, read, value) if epilogue else value
-        for piece, (_, locate) in zip(value.split(width), results, strict=False):
+        for piece, (_, locate) in zip(self.isa.split(value, width), results, strict=False):
             locate(self.output).scatter(self.output.lanes(count), piece)
 
 

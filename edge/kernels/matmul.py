@@ -75,7 +75,7 @@ def emit(frame: Frame) -> None:
             def inputs(k: Index) -> list[Pointer]:
                 return [a.at(*matrix, row, k) + pixel * a.strides[-2] for pixel in range(pixels)]
 
-            sums = [f.const(0, sum_dtype(a.pointer.dtype), product.lanes)] * (pixels * padded // product.lanes)
+            sums = product.zeros(f, sum_dtype(a.pointer.dtype), pixels * padded // product.lanes)
             tiles.store(
                 frame, tiles.multiply(product, sums, tuning.depth, inputs, pixels, panel), pixels, count, locate
             )

@@ -13,7 +13,7 @@ def packing(kernel: Kernel) -> Hashable:
     layout: Hashable
     match tuning:
         case conv.Tuning():
-            layout = tuning.product, tuning.tile.vectors, conv.Layer.of(node, tuning.product).depth
+            layout = tuning.product, tuning.tile.vectors, tuning.by_columns, conv.Layer.of(node, tuning).depth
         case winograd.Tuning():
             layout = tuning
         case depthwise.Tuning():

@@ -79,14 +79,18 @@ def emit(frame: Frame) -> None:
             return frame.isa.fma(value - op.padding[0], weights.load(count).resize(total.lanes).cast(dtype), total)
 
         def line(i: Index, totals: list[Value]) -> list[Value]:
-            return f.fold(taps_across, totals, lambda j, each: [tap(first_i + i, first_j + j, each[0])], small)
+            def step(j: Index, totals: list[Value]) -> list[Value]:
+                return [tap(first_i + i, first_j + j, totals[0].bitcast(dtype)).bitcast(carried)]
+
+            return f.fold(taps_across, totals, step, small)
 
         if isinstance(op, ops.Pool):
             start = f.const(identity(op.kind, dtype), dtype, count)
         else:
             start = (frame.packed(1, dtype) + channel).load(count)
-        (total,) = f.fold(taps_down, [start.resize(whole_vector(count))], line, small)
-        frame.finish(total, count, lambda view: view.at(image, row, column, channel))
+        carried = "int32" if dtype == "int8" and count > 2 else dtype  # or each byte may take a register
+        (total,) = f.fold(taps_down, [start.resize(whole_vector(count)).bitcast(carried)], line, small)
+        frame.finish(total.bitcast(dtype), count, lambda view: view.at(image, row, column, channel))
 
     small = op.down.size * op.across.size <= UNROLLED_TAPS
     with f.loop(x.shape[0]) as image, f.loop(*frame.rows) as row, f.loop(frame.output.shape[2]) as column:

@@ -25,7 +25,7 @@ BLOCK_ELEMENTS = 4096  # the least that is worth a thread's while
 class Sweep:
     """How a region is visited: loops over `outer`, and a vector that is a tile of the two other axes.
 
-    The tile is one row high, unless the last axis is short or an input runs along another.
+    The tile is one row high, unless the last axis is short or an operand runs along another.
     """
 
     outer: list[Axis]
@@ -33,13 +33,14 @@ class Sweep:
     across: Axis
     height: int
     width: int
-    by_columns: bool  # the order of the tile's lanes, which is that of the widest operand
+    by_columns: bool  # the order of the tile's lanes, which is that of the widest one that runs down
 
     @staticmethod
     def of(shape: Shape, operands: Sequence[Tensor], chosen: Sequence[int], isa: Isa) -> Sweep:
         *outer, across = nest.axes_of(shape, operands, chosen)
-        widest = max(range(len(operands)), key=lambda i: operands[i].dtype.itemsize * bool(across.strides[i]))
-        turned = [axis for axis in outer if axis.strides[widest] == 1 and abs(across.strides[widest]) > 1]
+        apart = [i for i, stride in enumerate(across.strides) if abs(stride) > 1]
+        widest = max(apart, key=lambda i: operands[i].dtype.itemsize, default=0)
+        turned = [axis for axis in outer if apart and axis.strides[widest] == 1]
         short = across.extent <= min(isa.stride // 2, 4)
         if not outer or not (turned or short):
             down = outer.pop() if outer else Axis(1, (0,) * len(operands))

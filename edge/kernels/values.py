@@ -98,6 +98,8 @@ class Value:
 
     def bitcast(self, dtype: DTypeLike) -> Value:
         dtype = np.dtype(dtype)
+        if dtype == self.dtype:
+            return self
         lanes = self.lanes * self.dtype.itemsize // dtype.itemsize
         named = self.f.bind(self.node, self.dtype, self.lanes)  # TVM takes a literal 0 for a null pointer
         return self.f.derive(tirx.reinterpret(tir_type(dtype, lanes), named.node), dtype, lanes, self)
@@ -108,9 +110,6 @@ class Value:
             return self
         if self.lanes == 1:
             return self.f.derive(tirx.Broadcast(self.node, len(lanes)), self.dtype, len(lanes), self)
-        first = lanes[0]
-        if self.dtype == "int8" and first % 4 == self.lanes % 8 == 0 and lanes == list(range(first, first + 4)):
-            return self.bitcast("int32").pick([first // 4]).bitcast("int8")  # LLVM would move the bytes one by one
         copies = [self.node] * ceil_div(len(lanes), self.lanes)  # a TIR shuffle cannot give more lanes than it gets
         return self.f.derive(tirx.Shuffle(copies, lanes), self.dtype, len(lanes), *[self] * len(copies))
 

@@ -266,8 +266,7 @@ def _multiply(
 
     def compute(first: Index, count: int) -> None:
         inputs = transformed + (point * layer.tiles + first) * layer.pitch
-        # Adding -0.0 changes nothing at all, so the first multiply-add becomes a multiply.
-        sums = [f.const(-0.0, products.dtype, product.lanes)] * (count * vectors)
+        sums = product.zeros(f, products.dtype, count * vectors)
         weights = block + point * (layer.pitch * vectors * product.lanes)
         sums = tiles.multiply(
             product, sums, layer.depth, lambda _: [inputs + i * layer.pitch for i in range(count)], count, weights

@@ -64,6 +64,8 @@ class Cases:
             value = saturate(value, how, "int8")
         if self.pick(True, False, False):
             value = call("max", value, operand(self.input(shape, value.dtype)))
+        if value.dtype == "int8" and self.pick(True, False, False):
+            value = lookup(self.numbers(256, "int8"), value)
         node.op, node.outputs = replace(node.op, epilogue=value), [Tensor.new("out", shape, value.dtype)]
         self.keep(node.output)
 

@@ -60,6 +60,7 @@ def test_every_operation_is_tested():
 @on_every_core
 def test_float_operations_are_exact(name):
     casts = {dtype: lambda x, y, dtype=dtype: x.cast(dtype) for dtype in ("int32", "int8", "uint8", "int64", "bool")}
+    casts["nearest"] = lambda x, y: call("round", x).cast("int32")
     negated = {f"not {op}": lambda x, y, op=op: ~call(op, 0.0, x) | ~call("eq", y, y) for op in ("lt", "le")}
     assert_same(*run(name, EXACT_FLOAT | negated | casts, *pairs(SPECIAL, "float32")))
 
@@ -75,6 +76,11 @@ def test_integer_operations_are_exact(name):
     narrowing["relu"] = lambda x, y: saturate(call("round_shift", x, y & 31), Saturation(-100, -100, 127), "int8")
     narrowing["lookup"] = lambda x, y: lookup(table, (x ^ y).cast("int8"))
     assert_same(*run(name, INTEGER | SHIFTS | narrowing, *pairs(EXTREME, "int32")))
+
+
+@on_every_core
+def test_extremes_of_bytes_are_exact(name):
+    assert_same(*run(name, calls("min", "max"), *pairs([-128, -127, -1, 0, 1, 100, 127], "int8")))
 
 
 @on_every_core

@@ -8,14 +8,15 @@ import pytest
 
 from edge import bundle, kernels, plan, targets
 from edge.graph import Slide, Tensor, meaning
-from edge.graph.expr import call, result
-from edge.kernels import winograd
+from edge.graph.expr import call, lookup, result
+from edge.kernels import conv, winograd
 from edge.kernels.isa import isa_of
 from edge.plan.program import Call
 from edge.sim import open_runner
 from tests.kernels.cases import Cases
 
 KINDS = ["conv", "picture", "pointwise", "winograd", "depthwise", "pool", "matmul", "reduce", "map", "gather"]
+CORES = ["cortex-a7", "cortex-a53", "cortex-a76", "cortex-m4"]
 OLDER_HOSTS = {"avx2": ("avx2", "fma", "f16c"), "sse4": ()}
 TOLERANCES = {"float32": 2e-5, "float16": 2e-2}  # of the largest result
 
@@ -83,6 +84,33 @@ def test_each_size_of_winograd_transform(dtype, points):
         return [each for each in offered if each.tuning.down.points == each.tuning.across.points == points]
 
     compare(cases, target, this_size, by_granule=True)
+
+
+@pytest.mark.parametrize(
+    "name", ["host", "cortex-m55", *(pytest.param(name, marks=pytest.mark.slow) for name in CORES)]
+)
+def test_thin_windows_staged_by_columns(name):
+    cases, target = Cases([*name.encode()]), targets.load(name)
+    for depth, (down, across) in zip([1, 1, 3, 4], [(10, 3), (5, 5), (3, 3), (3, 3)], strict=True):
+        slides = (Slide(size, cases.size(2), 1, size // 2, 1) for size in (down, across))
+        cases.convolution("int8", *slides, 1, depth, cases.size(20))
+    offered = {node: conv.variants(node, isa_of(target)) for node in cases.builder.graph.nodes}
+    assert any(each[-1].tuning.by_columns for each in offered.values())
+    compare(cases, target, lambda node: conv.variants(node, isa_of(target))[-1:], by_granule=False)
+
+
+@pytest.mark.parametrize("groups", [1, 40])
+def test_threads_that_share_a_row_each_look_up_their_own_channels(groups):
+    cases, target = Cases(groups), targets.load("cortex-a76")
+    cases.convolution("int8", *[Slide(3, before=1, after=1)] * 2, groups, 40 // groups, 40 // groups)
+    (node,) = cases.builder.graph.nodes
+    node.op = replace(node.op, epilogue=lookup(cases.numbers(256, "int8"), node.op.epilogue))
+    planned = plan.plan(cases.builder.graph, target, lambda node: kernels.variants(node, target), threads=2)
+    planned.steps = [replace(step, split="blocks", chunk=1) for step in planned.steps]
+    assert planned.steps[0].kernel.variant.blocks > 1
+    planned.threads = 1
+    with open_runner(bundle.link([planned], target), guard=True) as runner:
+        np.testing.assert_equal(runner.run(cases.feeds), meaning.run(cases.builder.graph, cases.feeds))
 
 
 def test_a_long_epilogue_leaves_the_m4_its_registers():

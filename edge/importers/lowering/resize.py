@@ -24,6 +24,7 @@ Coordinates = Literal[
     "asymmetric",
     "tf_crop_and_resize",
 ]
+LONG_RUN = 8  # elements
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,7 @@ def resize(
             raise ValueError(f"cannot resize {x.shape} to {tuple(shape)}")
         return Tensor.constant(np.empty(shape, x.real_dtype))
     dtype, repeats, masks = x.real_dtype, [1] * x.rank, []
-    # Inner axes are the costly ones to gather along, so they go while the tensor is at its smallest.
-    for axis in sorted(range(x.rank), key=lambda a: (shape[a] > x.shape[a], x.strides[a] * (shape[a] - x.shape[a]))):
+    for axis in sorted(range(x.rank), key=lambda axis: _turn(x, axis, shape[axis])):
         extent, size = x.shape[axis], shape[axis]
         scale = scales[axis] if scales else size / extent
         sources = source_positions(extent, size, sampling.coordinates, scale, regions[axis] if regions else (0, 1))
@@ -77,6 +77,15 @@ def resize(
     if dtype.kind != "f" and x.real_dtype != dtype:
         return b.map(lambda x: call("round", x).cast(dtype), x)
     return b.cast(x, dtype)
+
+
+def _turn(x: Tensor, axis: int, size: int) -> tuple[bool, bool, int]:
+    """An axis with short runs is costly to gather along, so it goes while the tensor is at its smallest.
+
+    Otherwise rows go first, and all that follows can work a row at a time.
+    """
+    grows, stride = size > x.shape[axis], abs(x.strides[axis])
+    return grows, grows == (stride >= LONG_RUN), -stride
 
 
 def source_positions(

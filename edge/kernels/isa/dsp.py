@@ -32,9 +32,9 @@ def _load_pair(first: int, base: str, offset: int, aligned: bool) -> list[str]:
     return far + _load_pair(first, address, 0, aligned)
 
 
-def _instructions(text: str, *operands: Value, sets_flags: bool = False) -> Value:
-    """$0 from $1, $2 and so on."""
-    constraints = "=r" + ",r" * len(operands) + ",~{cc}" * sets_flags
+def _instructions(text: str, *operands: Value, sets_flags: bool = False, early: bool = False) -> Value:
+    """$0 from $1, $2 and so on. It is `early` if it is written before they have all been read."""
+    constraints = ("=&r" if early else "=r") + ",r" * len(operands) + ",~{cc}" * sets_flags
     arguments = ", ".join(f"i32 %{number}" for number in range(len(operands)))
     body = f'%r = call i32 asm "{text}", "{constraints}"({arguments}) nounwind willreturn memory(none)'
     return operands[0].f.llvm(body.replace("; ", "\\0A"), "int32", 1, *operands)
@@ -160,6 +160,19 @@ class Dsp(Thumb):
 
     def fma(self, a: Value, b: Value, c: Value) -> Value:
         return a.apply("fma", b, c) if a.dtype == "float32" and self.has_fpu else a * b + c
+
+    def extreme(self, which: str, a: Value, b: Value) -> Value:
+        """Four bytes at a time: a subtraction sets a flag for each, and SEL picks by those."""
+        if a.dtype != INT8 or a.lanes % 4:
+            return super().extreme(which, a, b)
+        text = "ssub8 $0, $1, $2; sel $0, " + ("$1, $2" if which == "max" else "$2, $1")
+        words = a.bitcast("int32"), b.bitcast("int32")
+        return piecewise(lambda a, b: _instructions(text, a, b, sets_flags=True, early=True), 1, *words).bitcast(INT8)
+
+    def nearest_integer(self, x: Value) -> Value:
+        if not self.has_fpu:
+            return super().nearest_integer(x)
+        return piecewise(lambda x: x.f.intrinsic("arm.vcvtr", "float32", 1, x).bitcast("int32"), 1, x)
 
     def rescale(self, x: Value, q31: Value) -> Value:
         """SMMLAR takes twice the multiplier, and its addend makes up for a bit that is lost in doubling."""

@@ -15,11 +15,13 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from edge.graph import DType
 from edge.kernels.isa.portable import Isa, Product, Taps, Term, Work
 from edge.kernels.vectors import powers_of_two
 from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
+    from edge.kernels.function import Function
     from edge.kernels.values import Pointer, Value
 
 Stage = Literal["carry", "load", "move"]  # into a general register; into a vector one; from one to the other
@@ -159,6 +161,11 @@ class Scheduled(Product):
 
     def start(self, biases: Sequence[Pointer], pixels: int) -> list[Value]:
         return [bias.load(self.lanes) for bias in biases] * pixels
+
+    def zeros(self, f: Function, dtype: DType, count: int) -> list[Value]:
+        """Each by itself, or LLVM may keep one zero on the stack and copy them all through memory."""
+        clear = f'%r = call {f.const(0, dtype, self.lanes).llvm_type} asm sideeffect "movi $0.2d, #0", "=w"()'
+        return [f.llvm(clear, dtype, self.lanes) for _ in range(count)]
 
     def steps(self, sums: list[Value], xs: Sequence[Pointer], weights: Pointer, length: int) -> list[Value]:
         lines, used = _assemble(self, len(xs), len(sums) // len(xs), ceil_div(length, self.group))

@@ -176,6 +176,12 @@ class Neon(Isa):
             return [DotTaps(self, INT8, channels, rows=4, prepare_slots=2) for channels in (16, 8)]
         return [Taps(self, INT16, 8, prepare_slots=0.5)]
 
+    def split(self, results: Value, lanes: int) -> list[Value]:
+        """LLVM would move four bytes one by one, unless it sees a word."""
+        if results.dtype.itemsize == 1 and lanes == 4:
+            return [word.bitcast(results.dtype) for word in results.bitcast("float32").split(1)]
+        return results.split(lanes)
+
     def addend(self, literal: Value, number: float) -> Value:
         """Loading it each time leaves the vector pipes free, which copying a register would not."""
         if self.target.in_order or literal.lanes < 4:

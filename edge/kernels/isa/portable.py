@@ -16,6 +16,7 @@ from edge.sizes import ceil_div
 from edge.targets import Target
 
 if TYPE_CHECKING:
+    from edge.kernels.function import Function
     from edge.kernels.values import Pointer, Value
 
 
@@ -77,6 +78,10 @@ class Product:
     def start(self, biases: Sequence[Pointer], pixels: int) -> list[Value]:
         """The first sums. Loading each one leaves the vector pipes free, which copying a register would not."""
         return [bias.reload(self.lanes) for _ in range(pixels) for bias in biases]
+
+    def zeros(self, f: Function, dtype: DType, count: int) -> list[Value]:
+        """First sums without a bias. Adding -0.0 changes nothing, so the first multiply-add becomes a multiply."""
+        return [f.const(-0.0, dtype, self.lanes)] * count
 
     def steps(self, sums: list[Value], xs: Sequence[Pointer], weights: Pointer, length: int) -> list[Value]:
         """Straight-line code for the next `length` inputs. `sums` is [pixels][vectors], flattened."""
@@ -211,6 +216,10 @@ class Isa:
         registers = [piece for value in values for piece in value.split(self.lanes(value.dtype))]
         registers[0].f.fence([register.bitcast("int32") for register in registers], self.constraint)
 
+    def split(self, results: Value, lanes: int) -> list[Value]:
+        """Into pieces that are stored apart."""
+        return results.split(lanes)
+
     def fma(self, a: Value, b: Value, c: Value) -> Value:
         return a.apply("fmuladd", b, c) if a.dtype.kind == "f" else a * b + c
 
@@ -241,6 +250,10 @@ class Isa:
     def truncate(self, x: Value, dtype: DType) -> Value:
         """Float to integer, saturating, with NaN as 0."""
         return x.f.intrinsic("fptosi.sat" if dtype.kind == "i" else "fptoui.sat", dtype, x.lanes, x)
+
+    def nearest_integer(self, x: Value) -> Value:
+        """`round` and then `truncate`, from float32 to int32."""
+        return self.truncate(self.round("round", x), np.dtype("int32"))
 
     def divide(self, op: str, x: Value, y: Value) -> Value:
         """`div` or `rem` of floats."""

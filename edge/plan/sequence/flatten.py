@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from edge.errors import UnsupportedError
 from edge.graph import Buffer, Graph, Node, Tensor, ops
 from edge.graph.expr import read
+from edge.graph.tensor import memory_order
 from edge.plan.program import CPU, MAX_LOOP_DEPTH, DeviceBuffer
 
 
@@ -97,8 +98,9 @@ class Listing:
 
 def flatten(graph: Graph, keep: Iterable[str]) -> Listing:
     listing = Listing(graph)
+    outputs = {x.buffer for x in graph.outputs.values()}
     for node in graph.nodes:
-        listing.items += _expand(node, 0)
+        listing.items += _expand(_in_order_of_input(node) if node.output.buffer in outputs else node, 0)
     loops = [item for item in listing.items if isinstance(item, LoopStart)]
     listing.reassigned = {*listing.states, *(x.buffer for loop in loops for x in loop.carried)}
     written = {x.buffer for node in graph.nodes for x in node.outputs}
@@ -136,6 +138,15 @@ def node_name(node: Node) -> str:
 
 def is_copy(node: Node) -> bool:
     return isinstance(node.op, ops.Map) and node.op.expr.op == "input"
+
+
+def _in_order_of_input(node: Node) -> Node:
+    """A Map into another layout takes its input's rows as its own, so that it can follow their writer in a chain."""
+    whole = [x for x in node.inputs if not x.is_constant and x.size == x.buffer.size]
+    if not isinstance(node.op, ops.Map) or not whole or node.output.rank < 4:
+        return node
+    order = memory_order(whole)
+    return replace(node, inputs=[x.transpose(order) for x in node.inputs], outputs=[node.output.transpose(order)])
 
 
 def _assign(pairs: Sequence[tuple[Tensor, Tensor]], sources: tuple[str, ...]) -> list[Node]:
