@@ -2,25 +2,21 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import msgspec
 
 from edge import importers, kernels, passes, targets
-from edge.bundle import Bundle, layout, link
+from edge.budgets import attempts, over_budget
+from edge.bundle import Bundle, link
 from edge.errors import CheckError, EdgeError
 from edge.files import PathLike
-from edge.graph import Array, Graph, Node
+from edge.graph import Array, Graph
 from edge.inputs.samples import Reader
 from edge.options import Notes, Options, parse
-from edge.plan import check, plan
-from edge.plan.program import Plan
-from edge.plan.variant import Variant
 from edge.quantize import Calibration, Report, calibrate, quantize
 from edge.sim import open_runner
-from edge.sizes import round_up
 from edge.targets import Target
 
 # Gives the graph for these input shapes, constant inputs, and outputs that are fed back to inputs.
@@ -51,23 +47,11 @@ def build(
             options = msgspec.structs.replace(options, precision=_precision(graph, core, options))
             notes = Notes(options, _calibrate(graph, options, progress, report) if options.precision == "int8" else b"")
         graphs.append(lower(graph, notes))
-    plans, fallbacks = [_plan(graph, core, options) for graph in graphs], []
-    if options.place in ("auto", "cpu") and any(each.buffers for each in plans):  # for a board whose GPU fails
-        fallbacks = [_plan(graph, core, msgspec.structs.replace(options, place="cpu", pin={})) for graph in graphs]
-    for each in plans + fallbacks:
-        check(each)
-
-    def linked(plans: list[Plan], fallbacks: list[Plan]) -> Bundle:
+    for plans, fallbacks in attempts(graphs, core, options):
         bundle = link(plans, core, notes.encode(), partial(progress, "compiling kernels"), library, fallbacks)
-        _check_budgets(bundle, options)
-        return bundle
-
-    try:
-        return linked(plans, fallbacks)
-    except CheckError:
-        if not fallbacks or options.pin:
-            raise
-        return linked(fallbacks, [])  # two plans take more room than one
+        if not (problem := over_budget(bundle, options)):
+            return bundle
+    raise CheckError(problem)
 
 
 def lower(graph: Graph, notes: Notes) -> Graph:
@@ -122,38 +106,3 @@ def _target(name: PathLike, options: Options) -> Target:
     if target.os == "none" and (options.threads or 1) > 1:
         raise EdgeError(f"{target.name} is bare metal, where there are no threads. Leave out --threads.")
     return targets.with_float_abi(target, options.float_abi) if options.float_abi else target
-
-
-def _plan(graph: Graph, target: Target, options: Options) -> Plan:
-    def variants(node: Node) -> list[Variant]:
-        found = kernels.variants(node, target)
-        return found if options.depth_first else [replace(v, windows=(None,) * len(v.windows)) for v in found]
-
-    context = layout.context_bytes(target, len(target.memories), len(graph.inputs))
-    return plan(
-        graph,
-        target,
-        variants,
-        threads=options.threads or target.cores,
-        optimize=options.optimize,
-        ram_budget=options.ram_budget,
-        reserved=round_up(context, layout.BUFFER_ALIGNMENT) if graph.states else context,
-        keep=options.keep,
-        place=options.place,
-        pins=options.pin,
-        costs=options.costs,
-    )
-
-
-def _check_budgets(bundle: Bundle, options: Options) -> None:
-    if bundle.gpu_buffers and options.ram_budget is not None and bundle.ram_bytes > options.ram_budget:
-        raise CheckError(
-            f"with the GPU's buffers the bundle needs {bundle.ram_bytes:,} bytes of RAM, and the budget is"
-            f" {options.ram_budget:,}. Allow more, or try --place cpu."
-        )
-    for holder, limit in (("the budget is", options.flash_budget), (f"{bundle.target.name} has", bundle.target.flash)):
-        if limit is not None and bundle.size > limit:
-            raise CheckError(
-                f"the bundle needs {bundle.size:,} bytes of flash ({bundle.weight_bytes:,} of weights and"
-                f" {bundle.code_bytes:,} of code), and {holder} {limit:,}. Allow more, or try --precision int8."
-            )
