@@ -54,23 +54,31 @@ def _twice_exp_slope(r: float) -> float:
     return 2 * math.expm1(r) / r if r else 2.0
 
 
-def _exp_factors(x: Expr, sign: int) -> tuple[Expr, Expr]:
-    """exp(sign * x) as 2 exp(r) and 2**(n - 1). At the clipped ends the latter's bits are those of 0 and infinity."""
-    x = x.clip(*sorted((-87.5 * sign, 89.5 * sign)))
-    shifted = fma(x, sign / math.log(2), ROUNDER + 126)
-    n = shifted - (ROUNDER + 126)
+def _reduced(x: Expr, sign: int, bias: int) -> tuple[Expr, Expr]:
+    """r and n + bias in a float's exponent, where sign * x = sign * r + n ln 2."""
+    shifted = fma(x, sign / math.log(2), ROUNDER + bias)
+    n = shifted - (ROUNDER + bias)
     r = fma(n, sign * (LN2_HIGH - math.log(2)), fma(n, -sign * LN2_HIGH, x))
-    slope = [c * sign ** (power + 1) for power, c in enumerate(_fit(_twice_exp_slope, -0.35, 0.35, 4))]
-    return fma(_evaluate(slope, r), r, 2.0), (shifted.bitcast("int32") << 23).bitcast("float32")
+    return r, (shifted.bitcast("int32") << 23).bitcast("float32")
 
 
 def exp(x: Expr) -> Expr:
-    fraction, power = _exp_factors(x, 1)
-    return fraction * power
+    """2**(n - 1) * 2 exp(r). At the clipped ends the first factor's bits are those of 0 and of infinity."""
+    r, power = _reduced(x.clip(-87.5, 89.5), 1, 126)
+    return fma(polynomial(r, _twice_exp_slope, -0.35, 0.35, 4), r, 2.0) * power
 
 
-def one_plus_exp(x: Expr, sign: int = 1) -> Expr:
-    return fma(*_exp_factors(x, sign), 1.0)
+def _half_coth_series(square: float) -> float:
+    return math.sqrt(square) / math.tanh(math.sqrt(square) / 2)
+
+
+def over_one_plus_exp(numerator: Expr | float, x: Expr, sign: int = 1) -> Expr:
+    """numerator / (1 + exp(sign * x)). exp(r) is (a + r) / (a - r), and that division merges with this one."""
+    r, power = _reduced(x.clip(*sorted((-88.0 * sign, 88.7 * sign))), sign, 127)
+    first, second = _fit(_half_coth_series, 0.03, 0.125, 1)
+    a = r * r * second + first
+    above, below = (a + r, a - r)[::sign]
+    return quotient(below * numerator, fma(above, power, below))
 
 
 def _log_series(square: float) -> float:
@@ -95,7 +103,7 @@ def _tanh_series(square: float) -> float:
 
 def tanh(x: Expr) -> Expr:
     near_zero = x * polynomial(x * x, _tanh_series, 0, 0.25, 4)
-    return select(call("abs", x) < 0.5, near_zero, 1 - quotient(2, one_plus_exp(x + x)))
+    return select(call("abs", x) < 0.5, near_zero, 1 - over_one_plus_exp(2, x + x))
 
 
 ERF_LIMIT = 3.9  # erf is within half an ulp of 1 from here on

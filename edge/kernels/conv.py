@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge.graph import Array, DType, Node, ops
-from edge.kernels import tables, tiles
+from edge.kernels import second_pass, tiles
 from edge.kernels.costs import finishing, rereading
 from edge.kernels.frame import Family, Frame, View, overwritable, row_windows
-from edge.kernels.isa import Isa, Product
+from edge.kernels.isa import Isa, Product, Work
+from edge.kernels.margins import Margins
 from edge.kernels.staging import Slab
 from edge.kernels.tiles import Depth, Tile
-from edge.kernels.windows import conv_window, corrected_bias, input_dtype, is_plain
+from edge.kernels.windows import conv_window, corrected_bias, input_dtype, is_plain, taps_inside
 from edge.plan.variant import Kernel, Variant
 from edge.sizes import ceil_div, round_up
 
@@ -33,6 +34,7 @@ class Tuning:
     flat: bool  # whether the rows of a granule are one long row
     spans: int  # parts of a row that each meet all the weights in turn, while they are in the cache
     by_columns: bool  # of its slab
+    margins: Margins | None  # if it skips them
 
 
 @dataclass
@@ -83,6 +85,18 @@ class Layer:
     def slab_dtype(self) -> DType:
         return self.product.staged_dtype or input_dtype(self.node)
 
+    @cached_property
+    def margins(self) -> Margins:
+        return Margins.of(self.op.down, self.node.inputs[0].shape[1])
+
+    def skips_margins(self, tile: Tile) -> bool:
+        """Not where the whole window is unrolled or in one piece, or a loop of varying length would cost more."""
+        isa, sums = self.product.isa, tile.pixels * tile.vectors
+        if self.by_columns or self.depth.padded(self.product) * sums <= isa.straight_line * self.product.group:
+            return False
+        row = tiles.tile_cycles(self.product, tile.pixels, tile.vectors, self.depth, Work()) / self.op.down.size
+        return row * self.margins.share(self.node.output.rows) > 1.5 * isa.cycles(tiles.LOOP)
+
     @property
     def can_flatten(self) -> bool:
         tensors = (self.node.inputs[0], self.node.output, *self.node.inputs[3:])
@@ -112,7 +126,6 @@ def _variants(layer: Layer, granules: list[int], isa: Isa) -> list[Variant]:
     node, product, x = layer.node, layer.product, layer.node.inputs[0]
     images, rows, width, _ = node.output.shape
     padded_filters = layer.op.groups * round_up(layer.filters, product.lanes)
-    packed_bytes = padded_filters * (layer.depth.padded(product) * product.weight_dtype.itemsize + 4)
     finish = finishing(node, isa)
     found: list[Variant] = []
     for granule in granules:
@@ -123,6 +136,11 @@ def _variants(layer: Layer, granules: list[int], isa: Isa) -> list[Variant]:
             cycles += layer.op.groups * tiles.cycles(
                 product, tile, rows % granule * width, layer.filters, layer.depth, finish
             )
+        margins, biases = layer.margins if layer.skips_margins(tile) else None, 1
+        if margins:
+            products = tiles.cycles(product, tile, width, layer.filters, layer.depth, Work())
+            cycles, biases = cycles - layer.op.groups * rows * products * margins.share(rows), len(margins.outside)
+        packed_bytes = padded_filters * (layer.depth.padded(product) * product.weight_dtype.itemsize + 4 * biases)
         count, blocks = ceil_div(rows, granule), layer.op.groups * ceil_div(layer.filters, tile.vectors * product.lanes)
         scratch, held = 0, x.nbytes // max(images * count, 1)
         if layer.slab:
@@ -136,7 +154,7 @@ def _variants(layer: Layer, granules: list[int], isa: Isa) -> list[Variant]:
         spans = min(traffic, key=traffic.__getitem__)
         variant = Variant(
             "conv",
-            Tuning(product, tile, flat, spans, layer.by_columns),
+            Tuning(product, tile, flat, spans, layer.by_columns, margins),
             images * (cycles + traffic[spans]),
             row_windows(node, conv_window(layer.op), None, None),
             rows,
@@ -158,7 +176,9 @@ def pack(kernel: Kernel, isa: Isa) -> list[Array]:
     product, tile, filters = tuning.product, tuning.tile, kernel.node.inputs[1].data
     filters = filters.swapaxes(1, 2) if layer.by_columns else filters
     filters = filters.reshape(layer.op.groups, layer.filters, -1, layer.depth.length)
-    bias = corrected_bias(kernel.node, product.input_offset).reshape(layer.op.groups, -1)
+    bias = corrected_bias(kernel.node, product.input_offset)
+    bias = bias + tuning.margins.skipped_sums(kernel.node, product.input_offset) if tuning.margins else bias
+    bias = bias.reshape(-1, layer.filters)
     weights = np.concatenate([tiles.pack(group, product, tile.vectors) for group in filters])
     return [weights, np.pad(bias, [(0, 0), (0, -layer.filters % product.lanes)]).ravel()]
 
@@ -182,10 +202,14 @@ def emit(frame: Frame) -> None:
             return starts[view] + pixel * view.strides[2] + offset * view.strides[3]
 
         packed = group * padded_filters + channel
-        biases = [bias + packed + first for first in range(0, channels, product.lanes)]
+        own, taken = bias + packed, None
+        if tuning.margins:
+            own += tuning.margins.kind(f, row) * (op.groups * padded_filters)
+            taken = taps_inside(f, op.down, row, x.shape[1])[1:]
+        biases = [own + first for first in range(0, channels, product.lanes)]
         sums = product.start(biases, pixels)
         block = weights + packed * layer.depth.padded(product)
-        sums = tiles.multiply(product, sums, layer.depth, inputs, pixels, block)
+        sums = tiles.multiply(product, sums, layer.depth, inputs, pixels, block, taken)
         place = (image, row, column, group * layer.filters + channel)
         starts = {view: view.at(*place) for view in (frame.output, *frame.inputs[3:])}
         tiles.store(frame, sums, pixels, channels, locate)
@@ -210,7 +234,7 @@ def emit(frame: Frame) -> None:
             scratch, staged_rows = frame.scratch(layer.slab_dtype), layer.slab.height(row_count)
             source, origin = layer.slab.stage(frame, scratch, image, first_row, staged_rows, x.shape[1]), first_row
         if op.groups == 1:
-            with tables.deferred(frame, image, first_row, row_count, block_size), f.loop(tuning.spans) as span:
+            with second_pass.deferred(frame, image, first_row, row_count, block_size), f.loop(tuning.spans) as span:
                 frame.each_block(layer.filters, block_size, sweep)
         else:
             with f.loop(tuning.spans) as span:

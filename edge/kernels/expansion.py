@@ -3,7 +3,7 @@
 import math
 
 from edge.graph.expr import Expr
-from edge.kernels.approximations import FUNCTIONS, gelu, one_plus_exp, quotient
+from edge.kernels.approximations import FUNCTIONS, gelu, over_one_plus_exp
 
 
 def expand(expr: Expr) -> Expr:
@@ -22,7 +22,7 @@ def _whole_product(e: Expr) -> Expr:
         if gate.op == "div" and _is(gate.args[0], 1) and _one_plus("exp", gate.args[1]) and gain == 1:
             return x / gate.args[1]
         if gain == 0.5 and (u := _one_plus("tanh", gate)):
-            return quotient(x, one_plus_exp(u + u, -1))
+            return over_one_plus_exp(x, u + u, -1)
         if gain == 0.5 and (u := _one_plus("erf", gate)):
             slope, inner = _factors(u)
             if inner == [x] and math.isclose(slope, math.sqrt(0.5), rel_tol=2e-7):
@@ -33,7 +33,7 @@ def _whole_product(e: Expr) -> Expr:
 def _whole_fraction(e: Expr) -> Expr:
     if e.op != "div" or e.dtype != "float32" or not (x := _one_plus("exp", e.args[1])):
         return e
-    return quotient(e.args[0], one_plus_exp(x.args[0], -1) if x.op == "neg" else one_plus_exp(x))
+    return over_one_plus_exp(e.args[0], *((x.args[0], -1) if x.op == "neg" else (x, 1)))
 
 
 def _factors(e: Expr, depth: int = 2) -> tuple[float, list[Expr]]:

@@ -13,7 +13,13 @@ def packing(kernel: Kernel) -> Hashable:
     layout: Hashable
     match tuning:
         case conv.Tuning():
-            layout = tuning.product, tuning.tile.vectors, tuning.by_columns, conv.Layer.of(node, tuning).depth
+            layout = (
+                tuning.product,
+                tuning.tile.vectors,
+                tuning.by_columns,
+                tuning.margins and tuning.margins.outside,
+                conv.Layer.of(node, tuning).depth,
+            )
         case winograd.Tuning():
             layout = tuning
         case depthwise.Tuning():

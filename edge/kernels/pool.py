@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edge.graph import Array, Node, Slide, ops
+from edge.graph import Array, Node, ops
 from edge.graph.meaning import identity, sum_dtype
 from edge.kernels.costs import finishing
 from edge.kernels.frame import Family, Frame, row_windows
 from edge.kernels.isa import Isa, Work
 from edge.kernels.vectors import whole_vector
-from edge.kernels.windows import conv_window, corrected_bias, is_depthwise
+from edge.kernels.windows import conv_window, corrected_bias, is_depthwise, taps_inside
 from edge.plan.variant import Kernel, Variant
 from edge.sizes import ceil_div
 
 if TYPE_CHECKING:
-    from edge.kernels.function import Function
     from edge.kernels.values import Index, Value
 
 UNROLLED_TAPS = 9
@@ -56,14 +55,6 @@ def pack(kernel: Kernel, isa: Isa) -> list[Array]:
     ]
 
 
-def _inside(f: Function, slide: Slide, position: Index, extent: int) -> tuple[Index, Index, Index]:
-    """Where a window starts, its first tap that meets the input, and how many do."""
-    start = f.let(position * slide.stride - slide.before)
-    first = f.divmod(f.maximum(-start, 0) + slide.dilation - 1, slide.dilation)[0] if slide.before else 0
-    room = f.divmod(f.maximum(extent - start, 0) + slide.dilation - 1, slide.dilation)[0]
-    return start, first, (f.minimum(room, slide.size) if slide.after else slide.size) - first
-
-
 def emit(frame: Frame) -> None:
     f, op, x, node = frame.f, frame.node.op, frame.inputs[0], frame.node
     assert isinstance(op, ops.Pool | ops.Conv)
@@ -94,8 +85,8 @@ def emit(frame: Frame) -> None:
 
     small = op.down.size * op.across.size <= UNROLLED_TAPS
     with f.loop(x.shape[0]) as image, f.loop(*frame.rows) as row, f.loop(frame.output.shape[2]) as column:
-        top, first_i, taps_down = _inside(f, op.down, row, x.shape[1])
-        left, first_j, taps_across = _inside(f, op.across, column, x.shape[2])
+        top, first_i, taps_down = taps_inside(f, op.down, row, x.shape[1])
+        left, first_j, taps_across = taps_inside(f, op.across, column, x.shape[2])
         frame.each_block(x.shape[3], _block(node, frame.isa), block)
 
 

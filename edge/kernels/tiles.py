@@ -52,8 +52,12 @@ def multiply(
     inputs: Callable[..., Sequence[Pointer]],
     pixels: int,
     weights: Pointer,
+    taken: tuple[Index, Index] | None = None,
 ) -> list[Value]:
-    """Adds the products to `sums`. inputs(*segment) gives where that segment starts for each pixel."""
+    """Adds the products to `sums`. inputs(*segment) gives where that segment starts for each pixel.
+
+    `taken` limits the grid's rows to so many from a first one.
+    """
     f, groups = weights.f, depth.groups(product)
     per_group = len(sums) // pixels * product.lanes * product.group
 
@@ -62,7 +66,9 @@ def multiply(
         unroll = prod(inner) * groups * len(sums) <= product.isa.straight_line
         if inner:
             size = prod(inner[1:]) * groups * per_group
-            return f.fold(inner[0], sums, lambda i, sums: along((*segment, i), sums, weights + i * size), unroll)
+            first, count = taken if taken and not segment else (0, inner[0])
+            start = weights + first * size
+            return f.fold(count, sums, lambda i, sums: along((*segment, first + i), sums, start + i * size), unroll)
         xs, size = inputs(*segment), groups if unroll else product.unroll(pixels, len(sums) // pixels)
         trips, left = divmod(depth.length, size * product.group)
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from edge.graph import Array, Node, ops
 from edge.graph.meaning import sum_dtype
-from edge.kernels import tiles
+from edge.kernels import second_pass, tiles
 from edge.kernels.costs import finishing, rereading, streaming
 from edge.kernels.frame import Family, Frame, View, overwritable, pieces, row_windows
 from edge.kernels.isa import Isa, Product, Work
@@ -127,7 +127,7 @@ class Layer:
         outputs = down.outputs * across.outputs
         vector = operations(down)[1] * across.points + operations(across)[1] * down.outputs + outputs
         work = Work(vector, self.points, 0, 20 + 4 * outputs) + finishing(self.node, isa) * (
-            outputs * isa.lanes(output.dtype)
+            outputs * self.tuning.product.lanes * (1.25 if output.dtype.itemsize == 1 else 1)
         )
         return isa.cycles(work) * self.tiles * ceil_div(output.shape[3], self.tuning.product.lanes)
 
@@ -345,10 +345,11 @@ def emit(frame: Frame) -> None:
             layer.slab.stage(frame, slab, image, first_row + tile_row * tuning.down.outputs, layer.slab_rows, limit)
             _transform_inputs(frame, layer, slab, transformed + tile_row * (layer.tiles_across * layer.pitch))
         f.fence()
-        if frame.variant.blocks > 1:
-            frame.each_block(frame.output.shape[3], layer.block, block)
-        else:
-            pieces(f, frame.output.shape[3], layer.block, block)
+        with second_pass.deferred(frame, image, first_row, row_count, layer.block):
+            if frame.variant.blocks > 1:
+                frame.each_block(frame.output.shape[3], layer.block, block)
+            else:
+                pieces(f, frame.output.shape[3], layer.block, block)
 
 
 FAMILY = Family(variants, emit, pack)

@@ -9,6 +9,7 @@ import pytest
 from edge import bundle, kernels, plan, targets
 from edge.graph import Slide, Tensor, meaning
 from edge.graph.expr import call, lookup, result
+from edge.importers.lowering import scalar
 from edge.kernels import conv, winograd
 from edge.kernels.isa import isa_of
 from edge.plan.program import Call
@@ -97,6 +98,38 @@ def test_thin_windows_staged_by_columns(name):
     offered = {node: conv.variants(node, isa_of(target)) for node in cases.builder.graph.nodes}
     assert any(each[-1].tuning.by_columns for each in offered.values())
     compare(cases, target, lambda node: conv.variants(node, isa_of(target))[-1:], by_granule=False)
+
+
+@pytest.mark.parametrize(
+    "name", ["host", "cortex-m4", *(pytest.param(name, marks=pytest.mark.slow) for name in CORES[:3])]
+)
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_rows_of_padding_are_skipped(dtype, name):
+    cases, target = Cases([*name.encode()]), targets.load(name)
+    for down in Slide(3, 1, 1, 1, 1), Slide(5, 2, 1, 2, 3), Slide(3, 1, 4, 4, 4), Slide(7, 1, 1, 6, 6):
+        cases.convolution(dtype, down, Slide(3, before=1), cases.size(2), 128, 20 + cases.size(20))
+
+    def skipping(node):
+        offered = conv.variants(node, isa_of(target))
+        skipped.extend(each for each in offered if each.tuning.margins)
+        return [cases.pick(*offered)]
+
+    skipped = []
+    compare(cases, target, skipping, by_granule=True)
+    assert skipped
+
+
+@pytest.mark.parametrize("kind", ["conv", "winograd", "depthwise"])
+def test_a_long_activation_as_a_second_pass(kind):
+    cases, target = Cases(0), targets.load("cortex-a53")
+    getattr(cases, kind)("float32")
+    (node,) = cases.builder.graph.nodes
+    node.op, node.inputs = replace(node.op, epilogue=scalar.swish(result("float32"))), node.inputs[:3]
+
+    def own_family(node):
+        return [each for each in kernels.variants(node, target) if each.family == kind][-1:]
+
+    compare(cases, target, own_family, by_granule=True)
 
 
 @pytest.mark.parametrize("groups", [1, 40])

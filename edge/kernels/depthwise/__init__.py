@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge.graph import Array, Node
-from edge.kernels import staging, tables
+from edge.kernels import second_pass, staging
 from edge.kernels.costs import finishing
 from edge.kernels.depthwise.layer import Layer, Tuning
 from edge.kernels.depthwise.lines import Sliding, Stationary
@@ -107,7 +107,7 @@ def emit(frame: Frame) -> None:
             rows = {row: f.either(f.inside(top + row, x.shape[1]), pointer, start) for row, pointer in rows.items()}
         output_rows = [first_row + f.minimum(t, row_count - 1) for t in range(layer.height)]
         starts = [{view: view.at(image, row) for view in views} for row in output_rows]
-        with tables.deferred(frame, image, first_row, row_count, layer.taps.channels):
+        with second_pass.deferred(frame, image, first_row, row_count, layer.taps.channels):
             frame.each_block(x.shape[3], layer.taps.channels, block)
 
 
