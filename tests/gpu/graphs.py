@@ -1,17 +1,13 @@
 """Graphs that hold each kernel family, and ways to put them on a GPU."""
 
-import numpy as np
-
 from edge import bundle, kernels, plan
-from edge.graph import Slide, meaning
+from edge.graph import Slide
 from edge.kernels.opencl import families, winograd
-from edge.sim import open_runner
 from tests.kernels.cases import Cases
 
 # The family that each kind of case is for.
 FAMILIES = {"conv": "conv", "pointwise": "conv", "three_by_three": "winograd", "depthwise": "depthwise", "pool": "pool",
             "matmul": "matmul", "reduce": "reduce", "map": "raster", "gather": "gather", "picture": "conv"}  # fmt: skip
-TOLERANCES = {"float32": 2e-5, "float16": 2e-2}  # of the largest result
 
 
 class GpuCases(Cases):
@@ -41,16 +37,6 @@ class GpuCases(Cases):
         planned = plan.plan(self.builder.graph, target, variants, place="gpu")
         plan.check(planned)
         return bundle.link([planned], target)
-
-    def check(self, linked):
-        graph = self.builder.graph
-        with open_runner(linked, guard=True) as runner:
-            found = runner.run(self.feeds)
-        for name, expected in meaning.run(graph, self.feeds).items():
-            node = next(node for node in graph.nodes if node.output.buffer is graph.outputs[name].buffer)
-            tolerance = TOLERANCES.get(expected.dtype.name, 0) * np.abs(expected).max()
-            about = f"{node.op} of {[(x.shape, x.strides) for x in node.inputs]}"
-            np.testing.assert_allclose(found[name], expected, rtol=0, atol=tolerance, err_msg=about)
 
 
 def each_family(seed, *dtypes):

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge.graph import Builder, Slide, Tensor, ops
+from edge.graph import Builder, Slide, Tensor, meaning, ops
 from edge.graph.expr import Saturation, call, lookup, read, result, saturate, select
+from edge.sim import open_runner
+
+TOLERANCES = {"float32": 2e-5, "float16": 2e-2}  # of the largest result
 
 
 class Cases:
@@ -41,6 +44,16 @@ class Cases:
 
     def keep(self, x):
         self.builder.graph.outputs[f"out{len(self.builder.graph.outputs)}"] = x
+
+    def check(self, linked):
+        graph = self.builder.graph
+        with open_runner(linked, guard=True) as runner:
+            found = runner.run(self.feeds)
+        for name, expected in meaning.run(graph, self.feeds).items():
+            node = next(node for node in graph.nodes if node.output.buffer is graph.outputs[name].buffer)
+            tolerance = TOLERANCES.get(expected.dtype.name, 0) * np.abs(expected).max()
+            about = f"{node.op} of {[(x.shape, x.strides) for x in node.inputs]}"
+            np.testing.assert_allclose(found[name], expected, rtol=0, atol=tolerance, err_msg=about)
 
     def fuse(self):
         """Gives the last node an epilogue, at times with a residual, and makes its output the graph's."""

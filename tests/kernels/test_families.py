@@ -3,23 +3,20 @@
 from dataclasses import replace
 
 import msgspec
-import numpy as np
 import pytest
 
 from edge import bundle, kernels, plan, targets
-from edge.graph import Slide, Tensor, meaning
+from edge.graph import Slide, Tensor
 from edge.graph.expr import call, lookup, result
 from edge.importers.lowering import scalar
 from edge.kernels import conv, winograd
 from edge.kernels.isa import isa_of
 from edge.plan.program import Call
-from edge.sim import open_runner
 from tests.kernels.cases import Cases
 
 KINDS = ["conv", "picture", "pointwise", "winograd", "depthwise", "pool", "matmul", "reduce", "map", "gather"]
 CORES = ["cortex-a7", "cortex-a53", "cortex-a76", "cortex-m4"]
 OLDER_HOSTS = {"avx2": ("avx2", "fma", "f16c"), "sse4": ()}
-TOLERANCES = {"float32": 2e-5, "float16": 2e-2}  # of the largest result
 
 
 def target_named(name):
@@ -59,13 +56,7 @@ def compare(cases, target, variants, by_granule):
     if by_granule:
         granule_by_granule(planned)
     plan.check(planned)
-    with open_runner(bundle.link([planned], target), guard=True) as runner:
-        found = runner.run(cases.feeds)
-    for output, expected in meaning.run(graph, cases.feeds).items():
-        node = next(node for node in graph.nodes if node.output.buffer is graph.outputs[output].buffer)
-        tolerance = TOLERANCES.get(expected.dtype.name, 0) * np.abs(expected).max()
-        about = f"{node.op} of {[(x.shape, x.strides) for x in node.inputs]}"
-        np.testing.assert_allclose(found[output], expected, rtol=0, atol=tolerance, err_msg=about)
+    cases.check(bundle.link([planned], target))
 
 
 @pytest.mark.parametrize("name", ["host", "cortex-a53", "cortex-a76"])
@@ -142,8 +133,7 @@ def test_threads_that_share_a_row_each_look_up_their_own_channels(groups):
     planned.steps = [replace(step, split="blocks", chunk=1) for step in planned.steps]
     assert planned.steps[0].kernel.variant.blocks > 1
     planned.threads = 1
-    with open_runner(bundle.link([planned], target), guard=True) as runner:
-        np.testing.assert_equal(runner.run(cases.feeds), meaning.run(cases.builder.graph, cases.feeds))
+    cases.check(bundle.link([planned], target))
 
 
 def test_a_long_epilogue_leaves_the_m4_its_registers():
