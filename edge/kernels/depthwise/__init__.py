@@ -13,7 +13,7 @@ from edge.kernels.costs import finishing
 from edge.kernels.depthwise.layer import Layer, Tuning
 from edge.kernels.depthwise.lines import Sliding, Stationary
 from edge.kernels.frame import Family, Frame, overwritable, row_windows
-from edge.kernels.isa import Isa, Work
+from edge.kernels.isa import Isa, Taps, Work
 from edge.kernels.windows import conv_window, is_depthwise
 from edge.plan.variant import Kernel, Variant
 from edge.sizes import ceil_div
@@ -26,19 +26,19 @@ MAX_BORDER = 16  # and so are the output columns that touch the padding
 WORTHWHILE = 0.97  # of the cycles of a lower line: each further row makes the code longer
 
 
-def _line(node: Node) -> type[Sliding | Stationary]:
-    return Stationary if node.inputs[0].dtype.kind == "f" else Sliding
+def _line(taps: Taps) -> type[Sliding | Stationary]:
+    return Sliding if taps.prepare_slots else Stationary
 
 
 def _layers(node: Node, isa: Isa, height: int) -> Iterator[Layer]:
     for taps in isa.taps(node.inputs[0].dtype, node.inputs[1].dtype):
-        for width in _line(node).widths(Layer.of(node, Tuning(taps, height, 1)), isa):
+        for width in _line(taps).widths(Layer.of(node, Tuning(taps, height, 1)), isa):
             yield Layer.of(node, Tuning(taps, height, width))
 
 
 def _variant(layer: Layer, isa: Isa) -> Variant:
     node, taps, (images, rows, width, channels) = layer.node, layer.taps, layer.node.output.shape
-    work = _line(node).work(layer, isa) + finishing(node, isa) * (width * layer.height * taps.channels)
+    work = _line(taps).work(layer, isa) + finishing(node, isa) * (width * layer.height * taps.channels)
     blocks = ceil_div(channels, taps.channels)
     granule = (
         isa.cycles(work + Work(loads=2, scalar=2 * len(layer.bands) + 8)) * blocks + 10 * len(layer.bands) * taps.rows
@@ -94,7 +94,7 @@ def emit(frame: Frame) -> None:
 
     def block(channel: Index, channels: int) -> None:
         moved = [{view: p + channel * view.strides[3] for view, p in each.items()} for each in starts]
-        _line(frame.node)(frame, layer, {row: p + channel for row, p in rows.items()}, moved, channel, channels).emit()
+        _line(layer.taps)(frame, layer, {row: p + channel for row, p in rows.items()}, moved, channel, channels).emit()
 
     with f.loop(x.shape[0]) as image, frame.granules() as (first_row, row_count):
         top = f.let(first_row * down.stride - down.before)
@@ -102,6 +102,8 @@ def emit(frame: Frame) -> None:
         if layer.pad_row:
             with f.when(~f.inside(top, max(x.shape[1] - max(rows), 0))):
                 staging.fill(frame, padding, layer.pad_row, layer.op.padding)
+            if layer.pads_from_scratch:
+                staging.fill(frame, padding, min(layer.taps.channels, layer.pad_row), layer.op.padding)
             f.fence()
             start = padding + (x.shape[2] - 1) * max(-x.strides[2], 0)
             rows = {row: f.either(f.inside(top + row, x.shape[1]), pointer, start) for row, pointer in rows.items()}

@@ -82,8 +82,14 @@ class Layer:
         )
 
     @property
+    def pads_from_scratch(self) -> bool:
+        """Whether the columns beside the image are read from the row of padding too."""
+        across = self.op.across
+        return bool(not self.taps.prepare_slots and any(self.op.padding) and (across.before or across.after))
+
+    @property
     def pad_row(self) -> int:
         """Elements in the row of scratch that stands for those above and below the image."""
         x, down = self.node.inputs[0], self.op.down
-        needed = down.before or down.after or self.node.output.rows % self.height
+        needed = down.before or down.after or self.node.output.rows % self.height or self.pads_from_scratch
         return (x.shape[2] - 1) * abs(x.strides[2]) + x.shape[3] if needed else 0

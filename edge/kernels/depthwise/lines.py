@@ -150,7 +150,7 @@ class Sliding(Line):
 
 
 class Stationary(Line):
-    """A tile of sums stays in registers while inputs stream past. For floats, which need no preparing."""
+    """A tile of sums stays in registers while inputs stream past. For inputs that need no preparing."""
 
     @staticmethod
     def widths(layer: Layer, isa: Isa) -> list[int]:
@@ -193,7 +193,9 @@ class Stationary(Line):
             tile, (rows, starts) = range(first, min(first + layer.width, columns.stop)), self.shifted(shift)
             left = max(layer.columns(first)[0], 0)
             sources = [rows[row] + left * self.x.strides[2] for (row,) in layer.bands] + [self.weights]
-            terms = _spaced(tuple(self._terms(tile, left)))
+            sources += [self.frame.scratch(self.x.pointer.dtype)] * layer.pads_from_scratch
+            terms = tuple(self._terms(tile, left))
+            terms = _spaced(terms) if self.frame.isa.latency > 1 else terms
             sums = self.taps.stencil(self.bias, len(tile) * layer.height, sources, terms, self.channels)
             self.finish(sums, starts, tile)
 
@@ -205,12 +207,12 @@ class Stationary(Line):
             for t, band, pattern in layer.terms
             for number, output_column in enumerate(tile)
             for tap, column in enumerate(layer.columns(output_column))
-            if 0 <= column < self.x.shape[2]
+            if any(layer.op.padding) or 0 <= column < self.x.shape[2]
         )
         for band, column, number, t, weight in meetings:
-            yield Term(
-                -number * layer.height + t, (band, (column - left) * self.x.strides[2]), (len(layer.bands), weight)
-            )
+            is_inside = 0 <= column < self.x.shape[2]
+            x = (band, (column - left) * self.x.strides[2]) if is_inside else (len(layer.bands) + 1, 0)
+            yield Term(-number * layer.height + t, x, (len(layer.bands), weight))
 
 
 @lru_cache(maxsize=64)

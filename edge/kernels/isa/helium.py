@@ -10,7 +10,7 @@ import numpy as np
 
 from edge.graph import Array, DType
 from edge.graph.expr import Saturation
-from edge.kernels.isa.portable import Product, Taps, Work, piecewise
+from edge.kernels.isa.portable import Product, Taps, Term, Work, piecewise
 from edge.kernels.isa.thumb import Thumb
 from edge.sizes import ceil_div
 
@@ -61,8 +61,22 @@ class AcrossLanes(Product):
 
 @dataclass(frozen=True)
 class WideningTaps(Taps):
-    def prepare(self, column: Sequence[Value]) -> Value:
-        return column[0].cast("int32")
+    """Loads widen for free. There are too few registers to keep a window, so each step is held in its place."""
+
+    def stencil(
+        self, bias: Pointer, count: int, sources: Sequence[Pointer], terms: Sequence[Term], channels: int
+    ) -> list[Value]:
+        sums, loaded = [bias.reload(self.channels) for _ in range(count)], dict[tuple[int, int], "Value"]()
+        for index, x, w in terms:
+            for (source, offset), lanes in (x, channels), (w, self.channels):
+                if (source, offset) not in loaded:
+                    loaded[source, offset] = (sources[source] + offset).load(lanes).resize(self.channels).cast("int32")
+            sums[index] += loaded[x] * loaded[w]
+            self.isa.pin([sums[index]])
+        return sums
+
+    def stencil_work(self, multiplies: int, loads: int, sums: int) -> Work:
+        return Work(2 * multiplies, (loads + sums) / 2, scalar=loads / 4)
 
 
 class Helium(Thumb):
@@ -83,7 +97,7 @@ class Helium(Thumb):
         return AcrossLanes(self, INT8, 1, group=16)
 
     def taps(self, x: DType, weights: DType) -> list[Taps]:
-        return super().taps(x, weights) if x.kind == "f" else [WideningTaps(self, weights, 4, prepare_slots=1)]
+        return super().taps(x, weights) if x.kind == "f" else [WideningTaps(self, weights, 4)]
 
     def _is_vector_float(self, x: Value) -> bool:
         return x.dtype.kind == "f" and x.lanes > 1

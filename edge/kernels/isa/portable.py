@@ -117,7 +117,7 @@ class Taps:
     weight_dtype: DType
     channels: int
     rows: int = 1
-    prepare_slots: float = 0  # for one register of sums
+    prepare_slots: float = 0  # for one register of sums. With none, inputs are loaded again rather than kept
     streaming_registers: ClassVar[int] = 2  # that `stencil` needs for inputs
 
     @property
