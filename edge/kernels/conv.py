@@ -191,6 +191,7 @@ def emit(frame: Frame) -> None:
     weights, bias = frame.packed(0, product.weight_dtype), frame.packed(1, frame.node.inputs[2].dtype)
     block_size, group_depth = tile.vectors * product.lanes, x.shape[3] // op.groups
     padded_filters = round_up(layer.filters, product.lanes)
+    depth = Depth(layer.depth.segments, round_up(layer.depth.length, product.group)) if layer.slab else layer.depth
 
     def compute(group: Index, channel: Index, channels: int, row: Index, column: Index, pixels: int) -> None:
         def inputs(i: Index, j: Index) -> list[Pointer]:
@@ -209,7 +210,7 @@ def emit(frame: Frame) -> None:
         biases = [own + first for first in range(0, channels, product.lanes)]
         sums = product.start(biases, pixels)
         block = weights + packed * layer.depth.padded(product)
-        sums = tiles.multiply(product, sums, layer.depth, inputs, pixels, block, taken)
+        sums = tiles.multiply(product, sums, depth, inputs, pixels, block, taken)
         place = (image, row, column, group * layer.filters + channel)
         starts = {view: view.at(*place) for view in (frame.output, *frame.inputs[3:])}
         tiles.store(frame, sums, pixels, channels, locate)

@@ -36,6 +36,13 @@ class AcrossLanes(Product):
     def work(self, pixels: int, vectors: int) -> Work:
         return Work(pixels * vectors, (pixels + vectors) / 2)
 
+    def start(self, biases: Sequence[Pointer], pixels: int) -> list[Value]:
+        """Two at a time."""
+        if len(biases) % 2:
+            return super().start(biases, pixels)
+        pairs = [bias.reload(1, "int64").bitcast("int32") for _ in range(pixels) for bias in biases[::2]]
+        return [each for pair in pairs for each in pair.split(1)]
+
     def steps(self, sums: list[Value], xs: Sequence[Pointer], weights: Pointer, length: int) -> list[Value]:
         vectors = len(sums) // len(xs)
         for first in range(0, length, REACH):
