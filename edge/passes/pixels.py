@@ -80,8 +80,9 @@ def _normalised(x: Tensor, flow: Flow) -> tuple[Tensor, Array, Array] | None:
     pixels = [each for each in operands(formula) if not each.is_constant] if formula else []
     if not form or len(form.terms) != 1 or [each.quant for each in pixels] != [CENTRED]:
         return None
-    gain, offset = form.terms[0][1], form.offset
-    if not gain.all() or any(prod(each.shape[:-1]) > 1 for each in (gain, offset)):
+    (steps, gain), offset = form.terms[0], form.offset
+    is_product = steps.stored.op != "input"
+    if is_product or not gain.all() or any(prod(each.shape[:-1]) > 1 for each in (gain, offset)):
         return None
     return pixels[0], np.resize(gain, x.shape[3]), np.resize(offset, x.shape[3])
 

@@ -246,7 +246,7 @@ def test_the_first_layer_takes_a_models_own_scaling_and_padding_too(shape, mean)
     assert kinds(low) == ["conv"] and low.nodes[0].inputs[0].dtype == "uint8"
 
 
-@pytest.mark.parametrize(("before", "mean"), [(scalar.relu, 100), (lambda x: x, 300)])
+@pytest.mark.parametrize(("before", "mean"), [(scalar.relu, 100), (lambda x: x, 300), (lambda x: x * x, 128)])
 def test_what_cannot_go_into_the_weights_stays_a_step(before, mean):
     graph = built(lambda b, x: conv(b, b.map(before, x)), (1, 6, 5, 3))
     low, got, wanted = with_pixels(graph, RNG.integers(0, 256, (6, 5, 3), "uint8"), [mean], [60])
