@@ -182,6 +182,17 @@ def _table(target: str, folder: Path, visited: tuple[Path, ...]) -> dict[str, An
     return base | own | nested
 
 
+def without_paths(target: Target) -> Target:
+    """For a bundle, which must not depend on the folder that it was built in, or give that away.
+
+    A user's own port is left out, so that the simulator takes its stand-in board.
+    """
+    if not target.firmware or not any(Path(each).is_absolute() for each in target.firmware.sources):
+        return target
+    simulation = msgspec.structs.replace(target.simulation, machine="")
+    return msgspec.structs.replace(target, firmware=None, simulation=simulation)
+
+
 def _resolve(firmware: dict[str, Any], folder: Path) -> None:
     if isinstance(sources := firmware.get("sources"), list):
         firmware["sources"] = [str(path) if (path := folder / str(name)).is_file() else name for name in sources]

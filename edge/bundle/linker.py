@@ -19,7 +19,7 @@ from edge.bundle.manifest import Manifest
 from edge.errors import EdgeError
 from edge.plan.program import Plan
 from edge.sizes import round_up
-from edge.targets import Target
+from edge.targets import Target, without_paths
 
 RUNNER_STACK = {4: 288, 8: 1024}  # bytes, by the size of a pointer
 
@@ -62,7 +62,8 @@ def link(
     programs_offset = image.add(b"".join(programs))
     gpu_tables = gpus.add_tables(image, bool(fallbacks))
     described, buffers = tuple(map(describe, plans, gpus.steps)), tuple(gpus.sizes.values())
-    manifest = Manifest(target, described[:count], weight_bytes, notes, described[count:], buffers).encode()
+    recorded = without_paths(target)
+    manifest = Manifest(recorded, described[:count], weight_bytes, notes, described[count:], buffers).encode()
     manifest_offset = image.add(manifest)
 
     image.size = round_up(image.size, layout.ALIGNMENT)  # flash is written in whole units

@@ -2,9 +2,11 @@
 
 import pytest
 
+import edge
 from edge import targets
 from edge.device import firmware
 from edge.errors import EdgeError
+from edge.sim import VirtualBoard
 
 BOARD = 'extends = "cortex-m7"\ndescription = "Mön"\nclock_mhz = 480\n[simulation]\npipeline = "m4"\n'
 
@@ -47,3 +49,15 @@ def test_firmware_follows_the_headers_that_a_port_includes(tmp_path):
     for words in ("first words", "second words"):
         (tmp_path / "mine.h").write_text(f'#define WORDS "{words}"\n')
         assert words.encode() in firmware.image(firmware.build(targets.load(path)))
+
+
+def test_a_bundle_for_a_port_of_ones_own_is_the_same_from_any_folder(tmp_path, digits):
+    sources, bundles = [*targets.load("mps2-an386").firmware.sources, "mine.c"], []
+    for folder in tmp_path / "here", tmp_path / "elsewhere":
+        folder.mkdir()
+        (folder / "mine.toml").write_text(f'extends = "mps2-an386"\nfirmware.sources = {sources}')
+        (folder / "mine.c").write_text('#include "board.h"\n')
+        bundles.append(edge.build(digits, folder / "mine.toml"))
+    assert bundles[0].id == bundles[1].id
+    with VirtualBoard(bundles[0].target) as board:
+        assert board.target.name == "mps2-an386"
