@@ -1,9 +1,11 @@
 """The benchmark models, through the compiler and the real runner, against their own runtimes.
 
-The four that are too large to keep are tested if they have been exported beside the others.
+The four that are too large to keep are tested if they have been exported into `EDGE_MODELS`, as for the benchmarks.
 """
 
 import importlib.util
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,9 +38,9 @@ def inputs_for(bundle, shared):
 
 @pytest.mark.parametrize(("name", "target"), cases(TINY + OTHERS + LARGE, TARGETS))
 def test_models_are_right(shared, name, target):
-    model = shared / "models/bench" / name
+    model = Path(os.environ.get("EDGE_MODELS", ""), name) if name in LARGE else shared / "models/bench" / name
     if name in LARGE and not model.exists():
-        pytest.skip("not exported")
+        pytest.skip("not in EDGE_MODELS")
     bundle = edge.build(model, target)
     feeds = inputs_for(bundle, shared)
     verdict = edge.verify(bundle, model, feeds)
