@@ -61,7 +61,7 @@ def targets(as_json: bool) -> None:
 @click.option("--threads", type=int, help="[default: the target's big cores]")
 @click.option("--optimize", type=_choice("speed", "memory"), help="[default: speed]")
 @click.option("--ram-budget", metavar="96K", help="Take the fastest plan that fits, or fail.")
-@click.option("--flash-budget", metavar="512K", help="Fail if the bundle is larger.")
+@click.option("--flash-budget", metavar="512K", help="Give up speed to fit the bundle in this, or fail.")
 @click.option("--float-abi", type=_choice("hard", "soft"), help="For Cortex-M; soft uses no FPU and no Helium.")
 @click.option("--image", metavar="NAME", help="This input becomes uint8 height x width x channel pixels.")
 @click.option("--mean", metavar="R,G,B", help="What the bundle subtracts from pixels, in 0-255 units.")

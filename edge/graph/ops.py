@@ -186,6 +186,11 @@ class Node:
         return self.outputs[0]
 
     @property
+    def is_plain_conv(self) -> bool:
+        """With constant weights and bias."""
+        return isinstance(self.op, Conv) and self.inputs[1].is_constant and self.inputs[2].is_constant
+
+    @property
     def macs(self) -> int:
         match self.op:
             case Conv():

@@ -17,7 +17,7 @@ from edge.kernels.isa import Isa, Product, Work
 from edge.kernels.margins import Margins
 from edge.kernels.staging import Slab
 from edge.kernels.tiles import Depth, Tile
-from edge.kernels.windows import conv_window, corrected_bias, input_dtype, is_plain, taps_inside
+from edge.kernels.windows import conv_window, corrected_bias, input_dtype, taps_inside
 from edge.plan.variant import Kernel, Variant
 from edge.sizes import ceil_div, round_up
 
@@ -111,7 +111,7 @@ def _granules(rows: int) -> list[int]:
 
 
 def variants(node: Node, isa: Isa) -> list[Variant]:
-    if not isinstance(op := node.op, ops.Conv) or not is_plain(node):
+    if not isinstance(op := node.op, ops.Conv) or not node.is_plain_conv:
         return []
     product = isa.product(input_dtype(node), node.inputs[1].dtype, node.inputs[1].data)
     by_rows, by_columns = (Layer(node, op, product, by_columns) for by_columns in (False, True))

@@ -18,10 +18,6 @@ def conv_window(op: ops.Conv | ops.Pool) -> Window:
     return Window(op.down.stride, op.down.before, op.down.span)
 
 
-def is_plain(node: Node) -> bool:
-    return isinstance(node.op, ops.Conv) and node.inputs[1].is_constant and node.inputs[2].is_constant
-
-
 def corrected_bias(node: Node, input_offset: int) -> Array:
     weights, bias = (x.data for x in node.inputs[1:3])
     return bias - input_offset * weights.sum((1, 2, 3), bias.dtype) if input_offset else bias
@@ -29,7 +25,7 @@ def corrected_bias(node: Node, input_offset: int) -> Array:
 
 def is_depthwise(node: Node) -> bool:
     """A grey picture under one filter is left out: only plain convolutions take bytes, or pad floats with grey."""
-    if not isinstance(node.op, ops.Conv) or not is_plain(node):
+    if not isinstance(node.op, ops.Conv) or not node.is_plain_conv:
         return False
     x, weights = node.inputs[:2]
     is_picture = x.dtype == "uint8" or (x.dtype.kind == "f" and any(node.op.padding))

@@ -23,7 +23,7 @@ from edge.kernels.staging import Slab
 from edge.kernels.tiles import Depth, Tile
 from edge.kernels.toom_cook import Arithmetic, Filtering, operations
 from edge.kernels.vectors import powers_of_two
-from edge.kernels.windows import conv_window, input_dtype, is_plain
+from edge.kernels.windows import conv_window, input_dtype
 from edge.plan.variant import Kernel, Variant
 from edge.sizes import ceil_div, round_up
 
@@ -153,7 +153,7 @@ def _filterings(node: Node, op: ops.Conv) -> Iterator[tuple[Filtering, Filtering
 def variants(node: Node, isa: Isa) -> list[Variant]:
     op = node.op
     if (
-        not is_plain(node)
+        not node.is_plain_conv
         or not isinstance(op, ops.Conv)
         or op.groups > 1
         or max(op.down.dilation, op.across.dilation) > 1

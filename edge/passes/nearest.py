@@ -50,8 +50,7 @@ def _linear(form: Linear, grid: Grid) -> Expr | None:
 
 def pooled_mean(steps: Steps, gain: Array, grid: Grid) -> Expr | None:
     """An average pool that keeps its scale. Ties are common, so they go as in LiteRT: away from a stored zero."""
-    is_mean = np.allclose(gain * steps.count, 1, rtol=1e-6, atol=0)
-    if not (steps.pooled and is_mean and (steps.scale == grid.scale).all()):
+    if not (steps.pooled and steps.is_averaged_by(gain) and (steps.scale == grid.scale).all()):
         return None
     total, count = steps.stored, np.asarray(steps.count)
     if steps.bound.max() * count.max() < 2**27:  # a quarter of a step breaks ties, and outweighs the multiplier's error

@@ -119,8 +119,7 @@ def reverse_filters(graph: Graph) -> None:
 
 
 def _reads_picture(node: Node) -> bool:
-    is_plain = isinstance(node.op, ops.Conv) and node.op.groups == 1 and all(x.is_constant for x in node.inputs[1:3])
-    return is_plain and node.inputs[0].shape[3] <= 3
+    return isinstance(node.op, ops.Conv) and node.is_plain_conv and node.op.groups == 1 and node.inputs[0].shape[3] <= 3
 
 
 def _only_convolves(reader: Node, whole: Tensor) -> bool:

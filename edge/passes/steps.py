@@ -34,6 +34,9 @@ class Steps:
             bound = np.maximum(limits.max - zero, zero - limits.min)
         return Steps(operand(x.with_quant(None)), zero, scale.astype("float64"), np.asarray(bound))
 
+    def is_averaged_by(self, gain: Array) -> bool:
+        return np.allclose(gain * self.count, 1, rtol=1e-6, atol=0)
+
     @property
     def leaf(self) -> Expr:
         return Expr("steps", np.dtype("float32"), value=self)

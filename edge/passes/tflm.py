@@ -31,8 +31,7 @@ def _linear(form: Linear, grid: Grid) -> Expr | None:
 def _one_term(steps: Steps, gain: Array, grid: Grid) -> Expr:
     if mean := nearest.pooled_mean(steps, gain, grid):
         return mean
-    is_mean = np.allclose(gain * steps.count, 1, rtol=1e-6, atol=0)
-    if is_mean and isinstance(steps.count, int) and steps.count > 1:
+    if steps.is_averaged_by(gain) and isinstance(steps.count, int) and steps.count > 1:
         fraction, shift = split(steps.scale / grid.scale)
         extra = np.minimum(steps.count.bit_length() - 1, 31 + shift)
         return scaled(steps.centred, (fraction << extra) // steps.count, shift - extra)

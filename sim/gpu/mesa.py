@@ -80,10 +80,8 @@ def microseconds(step: Step, gpu: Gpu, compiled: dict[tuple[str, str], Compiled]
     for launch in step.launches:
         made = compiled[gpu.name, launch.name]
         operations = made.arithmetic_cycles * gpu.fmas_per_cycle * launch.repeats
-        accesses = launch.accesses * max(
-            (made.load_store_cycles or 0) / launch.written_accesses, 1
-        )  # spills add to them
-        work = Work(operations, accesses)
+        with_spills = max((made.load_store_cycles or 0) / launch.written_accesses, 1)
+        work = Work(operations, launch.accesses * with_spills)
         cycles += opencl.core_cycles(gpu, launch.items, int(gpu.threads * made.occupancy), work, work)
     return opencl.total_microseconds(gpu, cycles, step.traffic, len(step.launches))
 

@@ -143,9 +143,8 @@ class Sliding(Line):
         if 0 <= column < self.x.shape[2]:
             loaded = [(row + column * self.x.strides[2]).load(self.channels).resize(self.taps.channels) for row in rows]
         else:
-            loaded = [self.frame.f.const(self.layer.op.padding[0], self.x.pointer.dtype, self.taps.channels)] * len(
-                rows
-            )
+            padding = self.frame.f.const(self.layer.op.padding[0], self.x.pointer.dtype, self.taps.channels)
+            loaded = [padding] * len(rows)
         return self.taps.prepare(loaded)
 
 

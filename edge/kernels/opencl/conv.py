@@ -12,7 +12,7 @@ from edge.graph import Array, Node, Shape, Slide, Tensor, ops
 from edge.kernels.frame import View
 from edge.kernels.opencl.method import Launch, Method
 from edge.kernels.opencl.tile import Tile
-from edge.kernels.windows import input_dtype, is_plain
+from edge.kernels.windows import input_dtype
 from edge.sizes import ceil_div
 from edge.targets import Gpu
 
@@ -39,7 +39,7 @@ class Direct(Method):
 
     @staticmethod
     def candidates(node: Node, gpu: Gpu) -> Iterator[Method]:
-        if isinstance(op := node.op, ops.Conv) and is_plain(node):
+        if isinstance(op := node.op, ops.Conv) and node.is_plain_conv:
             (_, weights, *_, y), dtype = _tensors(node, op), input_dtype(node)
             output, dot = (*y.shape[:3], y.shape[3] // op.groups), gpu.dot_product and dtype == weights.dtype == "int8"
             for tile in Tile.choices((op.down, op.across), dtype, output, weights.shape[3], dot):

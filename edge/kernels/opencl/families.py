@@ -21,10 +21,8 @@ def variants(node: Node, target: Target) -> list[Variant]:
 
 def ranked(node: Node, gpu: Gpu) -> list[Method]:
     """The methods that fit the registers, best first. Of those about as fast as any, the best moves the least."""
-    tensors = node.inputs + node.outputs
-    if np.dtype("float64") in elementwise.dtypes(node) or not all(
-        x.size and x.buffer.nbytes <= MAX_BYTES for x in tensors
-    ):
+    fits = all(x.size and x.buffer.nbytes <= MAX_BYTES for x in node.inputs + node.outputs)
+    if np.dtype("float64") in elementwise.dtypes(node) or not fits:
         return []
     methods = (method for family in FAMILIES for method in family.candidates(node, gpu))
     estimates = {method: estimate for method in methods if (estimate := method.estimate(node, gpu))}

@@ -237,9 +237,7 @@ class KernelFunction(Function):
         node = super().const(value, dtype).node
         if dtype == "float32" and np.isfinite(value) and np.float32(f"{value:e}") != np.float32(value):
             node = tirx.call_extern("float32", "as_float", int(np.float32(value).view(INT)))
-        elif (
-            dtype == HALF or value == np.iinfo(INT).min
-        ):  # a float's digits are not yet a half, and C takes that for a long
+        elif dtype == HALF or value == np.iinfo(INT).min:  # C takes these literals for a float and a long
             node = tirx.call_extern(tir_type(dtype, 1), f"convert_{type_name(dtype)}", node)
         whole = tirx.call_extern(tir_type(dtype, lanes), f"({type_name(dtype, lanes)})", node) if lanes > 1 else node
         return Vector(self, whole, dtype, lanes, parts=[node] * lanes)

@@ -17,7 +17,6 @@ from edge.kernels.opencl.method import Launch, Method, access, finishing, widths
 from edge.kernels.opencl.patch import Border, Patch, Reader, patch_of
 from edge.kernels.opencl.tile import SPARE_REGISTERS, Tile
 from edge.kernels.toom_cook import Arithmetic, Filtering, operations
-from edge.kernels.windows import is_plain
 from edge.sizes import round_up
 from edge.targets import Gpu
 
@@ -54,7 +53,7 @@ class Winograd(Method):
     @staticmethod
     def candidates(node: Node, gpu: Gpu) -> Iterator[Method]:
         op = node.op
-        if not isinstance(op, ops.Conv) or not is_plain(node) or op.groups > 1 or node.macs < MIN_MACS:
+        if not isinstance(op, ops.Conv) or not node.is_plain_conv or op.groups > 1 or node.macs < MIN_MACS:
             return
         x = node.inputs[0]
         if x.shape[3] >= MIN_DEPTH and all((s.size, s.stride, s.dilation) == (3, 1, 1) for s in (op.down, op.across)):
